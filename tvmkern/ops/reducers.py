@@ -1,0 +1,147 @@
+"""The combiners, each with its identity and its rules for NaN and ties."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from tvm import te, tirx
+
+from .scalars import (
+    Expr,
+    cast,
+    dtype_of,
+    highest,
+    is_float,
+    like,
+    lowest,
+    nan,
+    select,
+)
+
+Values = Sequence[Expr]
+
+
+@dataclass(frozen=True)
+class Reducer:
+    """A commutative, associative combiner of tuples.
+
+    Traits let a schedule take short cuts. "idempotent": seeing a value twice changes nothing.
+    "selects": it returns one of two (value, position) pairs, the earlier on a tie.
+    """
+
+    combine: Callable[[Values, Values], Values]
+    identity: Callable[..., Values]
+    traits: tuple[str, ...] = ()
+
+    def __call__(self, values: Values, axis: Expr, where: Expr | None = None) -> Values:
+        reducer = te.comm_reducer(
+            lambda a, b: tuple(self.combine(a, b)),
+            lambda *types: tuple(self.identity(*map(dtype_of, values))),
+        )
+        result = reducer(tuple(values), axis=axis, where=where)
+        return result if isinstance(result, tuple) else (result,)
+
+    @property
+    def attrs(self) -> dict[str, int]:
+        return dict.fromkeys(self.traits, 1)
+
+
+def _zeros(*dtypes: str) -> Values:
+    return [tirx.const(0, dtype) for dtype in dtypes]
+
+
+SUM = Reducer(lambda a, b: [x + y for x, y in zip(a, b, strict=True)], _zeros)
+
+
+def _add_exactly(a: Expr, b: Expr) -> tuple[Expr, Expr]:
+    """The rounded sum and what rounding lost (Knuth's two-sum)."""
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+def _add_pairs(a: Values, b: Values) -> Values:
+    total, lost = _add_exactly(a[0], b[0])
+    return total, a[1] + b[1] + lost
+
+
+COMPENSATED_SUM = Reducer(_add_pairs, _zeros)
+"""Adds (sum, rounding error) pairs, so that the error does not grow with the length."""
+
+
+def collapse(pair: Values) -> Expr:
+    """A compensated sum as one number. Beside an infinite sum the error is NaN and means nothing."""
+    return select(tirx.isnan(pair[1]), pair[0], pair[0] + pair[1])
+
+
+def _pool(a: Values, b: Values) -> Values:
+    count = a[0] + b[0]
+    real = dtype_of(a[1])
+    a_count, b_count = cast(real, a[0]), cast(real, b[0])
+    gap = (b[1] - a[1]) + (b[2] - a[2])
+    step = gap * (b_count / tirx.max(a_count + b_count, like(gap, 1)))
+    mean = _add_pairs(a[1:3], (step, like(gap, 0)))
+    squares = _add_pairs(a[3:], (b[3] + gap * step * a_count, b[4]))
+    pooled = zip((*mean, *squares), a[1:], b[1:], strict=True)
+    return count, *(select(a[0] > 0, select(b[0] > 0, both, x), y) for both, x, y in pooled)
+
+
+MOMENTS = Reducer(_pool, _zeros)
+"""Pools (count, mean pair, squared deviations pair) by Chan's formula.
+
+The mean is a compensated pair too, which keeps the variance of data far from zero.
+"""
+
+
+@dataclass(frozen=True)
+class Order:
+    """Which of two values is the more extreme."""
+
+    largest: bool
+    skip_nan: bool = False
+
+    def _exceeds(self, a: Expr, b: Expr) -> Expr:
+        return a > b if self.largest else a < b
+
+    def beats(self, a: Expr, b: Expr) -> Expr:
+        """Strictly. NaN beats every number, or loses to every number if it is skipped."""
+        if not is_float(dtype_of(a)):
+            return self._exceeds(a, b)
+        a_nan, b_nan = tirx.isnan(a), tirx.isnan(b)
+        return self._exceeds(a, b) | ((b_nan & ~a_nan) if self.skip_nan else (a_nan & ~b_nan))
+
+    def pick(self, a: Expr, b: Expr) -> Expr:
+        if not is_float(dtype_of(a)):
+            return tirx.Max(a, b) if self.largest else tirx.Min(a, b)
+        if self.skip_nan:
+            return select(tirx.isnan(a), b, select(self._exceeds(b, a), b, a))
+        return select(tirx.isnan(a), a, select(self._exceeds(a, b), a, b))
+
+    def weakest(self, dtype: str) -> Expr:
+        if self.skip_nan and is_float(dtype):
+            return nan(dtype)
+        return lowest(dtype) if self.largest else highest(dtype)
+
+    @property
+    def extreme(self) -> Reducer:
+        return Reducer(
+            lambda a, b: [self.pick(a[0], b[0])],
+            lambda dtype: [self.weakest(dtype)],
+            ("idempotent",),
+        )
+
+    @property
+    def first_extreme(self) -> Reducer:
+        """Of (value, position) pairs."""
+
+        def combine(a: Values, b: Values) -> Values:
+            take_b = self.beats(b[0], a[0]) | (~self.beats(a[0], b[0]) & (b[1] < a[1]))
+            return [select(take_b, y, x) for x, y in zip(a, b, strict=True)]
+
+        nowhere = tirx.const(np.iinfo("int64").max, "int64")
+        return Reducer(combine, lambda dtype, _: [self.weakest(dtype), nowhere], ("selects",))
+
+
+LEAST, GREATEST = Order(largest=False), Order(largest=True)
