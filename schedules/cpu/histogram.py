@@ -1,0 +1,134 @@
+"""Histograms on a CPU: vectors find the bins, and several copies of each counter count them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tvm import te
+
+from ..bins import BINS, Binning
+from ..formula import INNER, OUTER, Formula, N, Size, ceil_div, clamp, least, most
+from ..kernel import Buffer, Cell, Route
+from ..parameters import Parameters, Settings
+from ..values import Expr, cast, const, div, itemsize, mod, smaller
+from .tasks import CpuDialect, Tasks, workers_for
+
+_BLOCK = 1024
+_SIZE = INNER * BINS
+_LONGEST = 1 << 31
+"""The most elements for 32-bit counters."""
+
+
+def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
+    binning = Binning(outputs)
+    size = itemsize(binning.dtype)
+    work = OUTER * N * INNER * 8
+    # Threads that share a slice count apart, in no more than 8 MiB and a 32nd of the input.
+    affordable = ((1 << 23) + OUTER * N * INNER * size // 32) // (OUTER * _SIZE * 8)
+    wanted = clamp(ceil_div(workers_for(work), OUTER), 1, least(affordable, N))
+    pieces = most(wanted, ceil_div(N, _LONGEST))
+
+    def both_ways(regime: str, when: Size, count: Callable[[Tasks, Buffer], None]) -> list[Route]:
+        kernels = [
+            Tasks(dialect, "count", OUTER * pieces, work, dialect.lanes("int32", 2))
+            for _ in range(2)
+        ]
+        count(kernels[0], kernels[0].buffer("out", "int64"))
+        count(kernels[1], kernels[1].temporary("partial", "int64", OUTER * pieces * _SIZE))
+        return [
+            Route(regime, pieces.equals(1) & when, kernels[:1]),
+            Route(regime, when, [kernels[1], _merge(dialect, pieces)]),
+        ]
+
+    def private(regime: str, when: Formula) -> list[Route]:
+        p = settings[regime]
+        # Bytes are counted by value, and sorted into bins only at the end.
+        per_line = 256 if size == 1 else BINS + 1
+        worthwhile = (INNER * per_line <= 1 << 14) & (4 * per_line <= N)
+        return both_ways(
+            regime, when & worthwhile, lambda k, to: _private(k, binning, p, to, pieces, per_line)
+        )
+
+    return [
+        *private("whole", INNER.equals(1)),
+        *private("channels", INNER <= 64),
+        *both_ways("scattered", 1, lambda k, to: _scattered(k, binning, to, pieces)),
+    ]
+
+
+def _begin(k: Tasks, counts: Buffer, pieces: Formula) -> tuple[Expr, Expr, Expr]:
+    """Clear the task's counts. Gives where they start, its first element and its row count."""
+    outer, piece = k.split(k.task, k.size(pieces))
+    chunk, n, base = k.size(ceil_div(N, pieces)), k.size(N), k.let(k.task * k.size(_SIZE))
+    with k.loop(base, base + k.size(_SIZE)) as i:
+        counts[i] = const(0)
+    first = k.let((outer * n + piece * chunk) * k.size(INNER))
+    return base, first, k.let(smaller(chunk, n - piece * chunk))
+
+
+def _add(k: Tasks, counts: Buffer, line: Expr, found: Expr, amount: Expr | int) -> None:
+    with k.when(found >= 0):
+        counts[line + found] = counts[line + found] + amount
+
+
+def _private(
+    k: Tasks, binning: Binning, p: Parameters, counts: Buffer, pieces: Formula, per_line: Size
+) -> None:
+    """Neighbouring rows use different copies, so equal values do not wait on one counter."""
+    copies, lanes, by_value = p["copies"], k.vector, itemsize(binning.dtype) == 1
+    pitch_size = per_line + 16  # keeps the copies of a counter from aliasing 4 KiB apart
+    table = k.scratch("counters", "uint32", INNER * copies * pitch_size)
+    inner, pitch, period = k.size(INNER), k.size(pitch_size), k.size(INNER * copies)
+    block = k.size(_BLOCK // (INNER * copies) * (INNER * copies))
+    x, pattern, slots = (
+        k.buffer("x", binning.dtype),
+        k.array("int32", _BLOCK),
+        k.array("int32", _BLOCK),
+    )
+    base, first, rows = _begin(k, counts, pieces)
+    with k.loop(0, period * pitch) as i:
+        table[i] = const(0, "uint32")
+    with k.loop(0, block, period) as at, k.loop(0, period) as i:
+        pattern[at + i] = cast("int32", i * pitch)
+    with k.loop(0, rows * inner, block) as at:
+        length = k.let(smaller(rows * inner - at, block))
+        for i, width in k.overlapping_vectors(length, lanes):
+            k.prefetch(x, first + at + i, width, p["prefetch"] if width > 1 else 0)
+            value = x.load(first + at + i, width)
+            slot = cast("int32", cast("uint8", value)) if by_value else binning.bin(k, value) + 1
+            slots[i] = slot + pattern.load(i, width)
+        for i, width in k.vectors(length, 8):
+            for slot in [k.let(cast("int64", slots[i + j])) for j in range(width)]:
+                table[slot] = table.load(slot) + const(1, "uint32")
+    with k.loop(0, inner) as column, k.loop(0, k.size(per_line)) as entry:
+        total = Cell(k, const(0))
+        with k.loop(column, period, inner) as line:
+            total.set(total.get() + cast("int64", table.load(line * pitch + entry)))
+        found = binning.bin(k, k.let(cast(binning.dtype, entry))) if by_value else entry - 1
+        _add(k, counts, base + column * k.size(BINS), found, total.get())
+
+
+def _scattered(k: Tasks, binning: Binning, counts: Buffer, pieces: Formula) -> None:
+    """With more counters than the cache holds, or than elements, each goes straight to its count."""
+    x, inner = k.buffer("x", binning.dtype), k.size(INNER)
+    base, first, rows = _begin(k, counts, pieces)
+    with k.loop(0, rows) as j, k.loop(0, inner) as column:
+        _add(
+            k,
+            counts,
+            base + column * k.size(BINS),
+            binning.bin(k, x[first + j * inner + column]),
+            1,
+        )
+
+
+def _merge(dialect: CpuDialect, pieces: Formula) -> Tasks:
+    k = Tasks(dialect, "merge", OUTER * _SIZE, OUTER * _SIZE * pieces * 8)
+    size, count, partial = k.size(_SIZE), k.size(pieces), k.temporary("partial", "int64", 0)
+    total = Cell(k, const(0))
+    with k.loop(0, count) as piece:
+        total.set(
+            total.get() + partial[(div(k.task, size) * count + piece) * size + mod(k.task, size)]
+        )
+    k.buffer("out", "int64")[k.task] = total.get()
+    return k

@@ -1,0 +1,95 @@
+"""Scans on a CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tvm import te
+
+from ..fold import DEPTH, Parts
+from ..formula import INNER, OUTER, N, Size, ceil_div, choose, least, round_up
+from ..kernel import Cell, Cells, Route
+from ..parameters import Parameters, Settings
+from ..prefix import Scan
+from ..values import Expr, itemsize, select, shuffle, smaller, splat
+from . import reduction
+from .tasks import CpuDialect, States, Tasks, workers_for
+
+
+def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
+    scan = Scan(outputs)
+    # With fewer rows than threads, rows are cut into parts whose states a reduction finds first.
+    workers = workers_for(_work(scan))
+    parts = Parts.of(round_up(ceil_div(N, choose(workers > OUTER, workers, 1)), 64))
+    totals = reduction.rows(dialect, scan, {"unroll": 4, "prefetch": 1024}, parts)
+    return [
+        Route("rows", INNER.equals(1), [totals, _rows(dialect, scan, settings["rows"], parts)]),
+        Route("columns", 1, [_columns(dialect, scan, settings["columns"])]),
+    ]
+
+
+def _work(scan: Scan) -> Size:
+    return OUTER * N * INNER * (scan.itemsize + itemsize(scan.result))
+
+
+def _rows(dialect: CpuDialect, scan: Scan, p: Parameters, parts: Parts) -> Tasks:
+    """A vector scans itself in log(lanes) shifts; only its last lane is carried to the next."""
+    lanes = dialect.lanes(scan.term_type, p["unroll"])
+    k = Tasks(dialect, "scan", OUTER * parts.count, _work(scan), lanes)
+    x, out = k.buffer("x", scan.dtype), k.buffer("out", scan.result)
+    row, part = k.split(k.task, k.size(parts.count))
+    _, _, begin, count = parts.bounds(k, part)
+    state, partial = Cells(k, scan.empty(k)), States.partial(k, scan.dtypes, 0)
+    with k.loop(k.task - part, k.task) as earlier:
+        state.set(scan.merge(k, state.get(), partial.load(earlier)))
+    (zero,), exclusive = scan.prefix.identity(k), k.scalar("exclusive", "bool")
+
+    def shifted(vector: Expr, by: int) -> Expr:
+        return k.let(shuffle([splat(zero, lanes), vector], range(lanes - by, 2 * lanes - by)))
+
+    with k.loop(begin, begin + count, lanes * DEPTH) as at:
+        first, before, carry = k.let(row * k.size(N) + at), state.get(), Cell(k, zero)
+        for i, width in k.vectors(k.let(smaller(begin + count - at, lanes * DEPTH)), lanes):
+            local, previous = scan.term(k, x.load(first + i, width)), zero
+            if width > 1:
+                k.prefetch(x, first + i, lanes, p["prefetch"])
+                for step in range(lanes.bit_length() - 1):
+                    local = scan.prefix.join(k, shifted(local, 1 << step), local)
+                previous = shifted(local, 1)
+            prefix = scan.prefix.join(k, carry.get(), k.let(select(exclusive, previous, local)))
+            out[first + i] = scan.output(k, before, prefix)
+            last = k.let(shuffle([local], [lanes - 1])) if width > 1 else local
+            carry.set(scan.prefix.join(k, carry.get(), last))
+        state.set(scan.merge(k, before, scan.state_of(k, carry.get())))
+    return k
+
+
+def _columns(dialect: CpuDialect, scan: Scan, p: Parameters) -> Tasks:
+    """A lane for each column; rows stream past a strip of running sums."""
+    lanes = dialect.lanes(scan.term_type, p["unroll"])
+    share = ceil_div(INNER, ceil_div(workers_for(_work(scan)), OUTER))
+    strip_size = least(round_up(share, 256), p["strip"], INNER)
+    strips = ceil_div(INNER, strip_size)
+    k = Tasks(dialect, "columns", OUTER * strips, _work(scan), lanes)
+    x, out = k.buffer("x", scan.dtype), k.buffer("out", scan.result)
+    padded = round_up(strip_size, lanes)
+    states, sums = States.scratch(k, scan.dtypes, padded), k.scratch("sums", scan.term_type, padded)
+    n, inner, strip = k.size(N), k.size(INNER), k.size(strip_size)
+    outer, which = k.split(k.task, k.size(strips))
+    width, (zeros,) = k.let(smaller(inner - which * strip, strip)), scan.prefix.identity(k, lanes)
+    with k.loop(0, width, lanes) as slot:
+        states[slot], sums[slot] = scan.empty(k, lanes), zeros
+    with k.loop(0, n, DEPTH) as at:
+        with k.loop(at, smaller(at + DEPTH, n)) as j:
+            first = k.let((outer * n + j) * inner + which * strip)
+            for slot, count in k.vectors(width, lanes):
+                old = sums.load(slot, count)
+                sums[slot] = new = scan.prefix.join(
+                    k, old, scan.term(k, x.load(first + slot, count))
+                )
+                prefix = k.let(select(k.scalar("exclusive", "bool"), old, new))
+                out[first + slot] = scan.output(k, states.load(slot, count), prefix)
+        with k.when(at + DEPTH < n), k.loop(0, width, lanes) as slot:
+            run = scan.state_of(k, sums.load(slot, lanes))
+            states[slot], sums[slot] = scan.merge(k, states.load(slot, lanes), run), zeros
+    return k

@@ -1,0 +1,177 @@
+"""CPU kernels: their calling convention, instruction sets, scratch memory and vector loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tvm import ir, tirx
+from tvm.target import Target
+
+from ..formula import UNITS, Size, clamp, least, round_up
+from ..kernel import Buffer, Cell, Dialect, Kernel, sequence
+from ..values import Expr, cast, const, dtype_of, itemsize, lanes_of, reinterpret, smaller
+
+_BYTES_PER_THREAD = 1 << 20
+"""Less work than this does not pay for waking a thread."""
+_LINE = 64
+
+
+@dataclass(frozen=True)
+class CpuDialect(Dialect):
+    target: Expr
+    vector_bytes: int
+    converts_float16: bool
+
+    def function(self, kernel: Kernel) -> tirx.PrimFunc:
+        """`void f(const int64_t *arguments, int64_t first, int64_t last, int64_t worker)`."""
+        assert isinstance(kernel, Tasks)
+        pointer = ir.Var("arguments", ir.PointerType(ir.PrimType("int64"), "global"))
+        words = tirx.decl_buffer((len(kernel.arguments),), "int64", "words", layout=None)
+        first, last = ir.Var("first", "int64"), ir.Var("last", "int64")
+        unpack = [tirx.DeclBuffer(words, data=pointer)]
+        for index, argument in enumerate(kernel.arguments):
+            word = tirx.BufferLoad(words, [index])
+            if argument.buffer:
+                word = ir.Call("tirx.reinterpret", [cast("uint64", word)], ret_ty=argument.var.ty)
+            unpack.append(tirx.Bind(argument.var, word))
+        loop = tirx.For(kernel.task, first, last - first, tirx.ForKind.SERIAL, kernel.body())
+        body = sequence([*unpack, *kernel.views, *kernel.head, loop])
+        return tirx.PrimFunc([pointer, first, last, kernel.worker], body)
+
+    def sqrt(self, value: Expr) -> Expr:
+        return tirx.call_llvm_pure_intrin(str(value.ty.dtype), "llvm.sqrt", value)
+
+    def lanes(self, dtype: str, unroll: int = 1) -> int:
+        """How many elements `unroll` vectors hold; halves count as the float32 they become."""
+        return self.vector_bytes * unroll // (4 if "float16" in dtype else itemsize(dtype))
+
+    def from_float16(self, k: Kernel, bits: Expr) -> Expr:
+        if not self.converts_float16:
+            return super().from_float16(k, bits)
+        return cast("float32", reinterpret("float16", bits))
+
+    def to_float16(self, k: Kernel, value: Expr) -> Expr:
+        if not self.converts_float16:
+            return super().to_float16(k, value)
+        return reinterpret("uint16", cast("float16", value))
+
+
+def dialect(arch: str) -> CpuDialect:
+    if arch == "aarch64":  # macOS reserves x18; without it the same code runs there and on Linux
+        options = {"mtriple": "aarch64-linux-gnu", "mattr": ["+neon", "+reserve-x18"]}
+        return CpuDialect(Target({"kind": "llvm", **options}), 16, converts_float16=True)
+    vector_bytes = {"x86-64-v2": 16, "x86-64-v3": 32, "x86-64-v4": 64}[arch]
+    target = Target({"kind": "llvm", "mtriple": "x86_64-linux-gnu", "mcpu": arch})
+    return CpuDialect(target, vector_bytes, converts_float16=vector_bytes > 16)
+
+
+def workers_for(work: Size) -> Size:
+    """How many threads to wake for about `work` bytes of memory traffic."""
+    return clamp(work // _BYTES_PER_THREAD, 1, UNITS)
+
+
+class Tasks(Kernel):
+    """A kernel whose tasks are dealt, in ranges, to as many threads as its `work` is worth."""
+
+    dialect: CpuDialect
+
+    def __init__(
+        self, dialect: CpuDialect, name: str, tasks: Size, work: Size, vector: int = 1
+    ) -> None:
+        super().__init__(dialect, name, tasks, vector=vector)
+        self.workers = least(workers_for(work), tasks)
+        self.worker = ir.Var("worker", "int64")
+        self._named: dict[int, Expr] = {}
+
+    def let(self, value: Expr) -> Expr:
+        """In a register that is assigned once.
+
+        TVM's LLVM generator inlines and analyses every `Bind`: that takes exponential time, and
+        fails on float and vector comparisons. It also stores vectors of booleans wrongly, so
+        conditions stay expressions, which LLVM merges again.
+        """
+        if dtype_of(value) == "bool" and lanes_of(value) > 1:
+            return value
+        if isinstance(value, ir.Var | tirx.IntImm) or value.__chandle__() in self._named:
+            return value
+        register = self.allocate(str(value.ty.dtype), 1, "local")
+        self.emit(tirx.BufferStore(register, value, [0]))
+        named = tirx.BufferLoad(register, [0])
+        return self._named.setdefault(named.__chandle__(), named)
+
+    def split(self, index: Expr, size: Expr | int) -> tuple[Expr, Expr]:
+        """Most sizes are 1 at run time, and a predicted branch is cheaper than a division."""
+        if isinstance(size, int):
+            return super().split(index, size)
+        quotient, remainder = Cell(self, index), Cell(self, const(0, dtype_of(index)))
+        with self.when(size > 1):
+            for cell, value in zip((quotient, remainder), super().split(index, size), strict=True):
+                cell.set(value)
+        return quotient.get(), remainder.get()
+
+    def scratch(self, name: str, dtype: str, count: Size) -> Scratch:
+        """`count` elements of this thread's own, on cache lines of their own."""
+        padded = round_up(count, _LINE)
+        memory = self.temporary(name, dtype, padded * self.workers)
+        return Scratch(memory, self.let(self.worker * self.size(padded)))
+
+    def prefetch(self, buffer: Buffer, index: Expr, lanes: int, ahead: int) -> None:
+        """Ask for the memory `ahead` bytes past that of a load of `lanes` elements."""
+        size = itemsize(buffer.dtype)
+        for offset in range(0, lanes * size if ahead else 0, _LINE):
+            address = buffer.address(index + (ahead + offset) // size)
+            hints = [const(hint, "int32") for hint in (0, 3, 1)]  # read, keep near, data
+            self.emit(
+                tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.prefetch", address, *hints))
+            )
+
+    def vectors(self, count: Expr, lanes: int) -> Iterator[tuple[Expr, int]]:
+        """Visit each of `count` places once: whole vectors, then single elements."""
+        whole = self.let(count & -lanes)
+        with self.loop(0, whole, lanes) as i:
+            yield i, lanes
+        with self.loop(whole, count) as i:
+            yield i, 1
+
+    def overlapping_vectors(self, count: Expr, lanes: int) -> Iterator[tuple[Expr, int]]:
+        """As `vectors`, but the last vector steps back over places already visited."""
+        with self.when(count >= lanes), self.loop(0, count, lanes) as i:
+            yield self.let(smaller(i, count - lanes)), lanes
+        with self.otherwise(), self.loop(0, count) as i:
+            yield i, 1
+
+
+@dataclass(frozen=True)
+class Scratch:
+    memory: Buffer
+    start: Expr
+
+    def load(self, index: Expr, lanes: int = 1) -> Expr:
+        return self.memory.load(self.start + index, lanes)
+
+    def __setitem__(self, index: Expr, value: Expr) -> None:
+        self.memory[self.start + index] = value
+
+
+class States:
+    """An array of tuples, held as one array for each component."""
+
+    def __init__(self, planes: Sequence[Buffer | Scratch]) -> None:
+        self._planes = planes
+
+    @staticmethod
+    def scratch(k: Tasks, dtypes: Sequence[str], count: Size) -> States:
+        return States([k.scratch(f"state{i}", dtype, count) for i, dtype in enumerate(dtypes)])
+
+    @staticmethod
+    def partial(k: Tasks, dtypes: Sequence[str], count: Size) -> States:
+        """The states that one launch leaves for the next."""
+        return States([k.temporary(f"partial{i}", dtype, count) for i, dtype in enumerate(dtypes)])
+
+    def load(self, index: Expr, lanes: int = 1) -> list[Expr]:
+        return [plane.load(index, lanes) for plane in self._planes]
+
+    def __setitem__(self, index: Expr, values: Sequence[Expr]) -> None:
+        for plane, value in zip(self._planes, values, strict=True):
+            plane[index] = value

@@ -1,0 +1,169 @@
+"""Moving windows on a CPU, with every stage of an opening fused in cache.
+
+A tile is copied to scratch memory between pads of the identity. Each pass over it there makes
+every place cover a window four times as long, with unaligned vector loads and no shuffles.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tvm import te
+
+from ..formula import INNER, OUTER, N, ceil_div, choose, clamp, least, most
+from ..kernel import Cell, Route
+from ..parameters import Parameters, Settings
+from ..stages import Stage
+from ..values import Expr, const, div, itemsize, larger, ramp, smaller
+from ..windows import RADIUS, Check, Windows
+from .tasks import CpuDialect, Tasks
+
+Reader = Callable[[Expr, int], Expr]
+"""Gives the finished windows that start at a place in the tile."""
+
+
+def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
+    windows = Windows(outputs)
+    narrow = INNER * itemsize(windows.term_type) <= 256
+    return [
+        Route("rows", narrow, [_Tiles(dialect, windows, settings["rows"]).kernel()]),
+        Route("columns", 1, [_Tiles(dialect, windows, settings["columns"]).kernel()]),
+    ]
+
+
+class _Tiles:
+    """A task is a stretch of `width` adjacent lines, or the whole lines of several `members`."""
+
+    def __init__(self, dialect: CpuDialect, windows: Windows, p: Parameters) -> None:
+        self.windows, self.p, self.strided = windows, p, "strip" in p
+        size, halo = itemsize(windows.term_type), windows.halo
+        self.lanes = dialect.lanes(windows.term_type, p["unroll"])
+        width = INNER
+        if self.strided:  # long windows get narrower strips, to keep the tile in cache
+            fitting = p["tile"] // (4 * halo + 1) // 64 * 64
+            width = least(INNER, clamp(fitting, 64, p["strip"]) // size)
+        wanted = most(p["tile"] // size // width - halo, 3 * halo, 1)
+        length = ceil_div(N, most(N // wanted, 1))
+        pitch = (length + halo) * width
+        members = choose(length.equals(N), clamp(p["tile"] // size // pitch, 1, OUTER), 1)
+        tiles, strips = ceil_div(N, length), ceil_div(INNER, width)
+        work = OUTER * N * INNER * size * 4 * len(windows.stages)
+        k = self.k = Tasks(
+            dialect, "tiles", ceil_div(OUTER, members) * tiles * strips, work, self.lanes
+        )
+
+        self.capacity = members * pitch + 2 * self.lanes
+        self.tile = k.scratch("tile", windows.term_type, self.capacity)
+        self.n, self.inner, self.radius = k.size(N), k.size(INNER), k.size(RADIUS)
+        self.width, self.pitch = k.size(width), k.size(pitch)
+        rest, strip = k.split(k.task, k.size(strips))
+        group, tile = k.split(rest, k.size(tiles))
+        self.first_outer, self.left = k.let(group * k.size(members)), k.let(strip * self.width)
+        self.members = k.let(smaller(k.size(OUTER) - self.first_outer, k.size(members)))
+        self.start = k.let(tile * k.size(length))
+        self.length = k.let(smaller(self.n - self.start, k.size(length)))
+
+    def kernel(self) -> Tasks:
+        k, windows, count = self.k, self.windows, len(self.windows.stages)
+        x, out = k.buffer("x", windows.dtype), k.buffer("out", windows.result)
+        checks = {lanes: Check(k, windows, lanes) for lanes in (1, self.lanes)}
+
+        def load(slot: Expr, address: Expr, position: Expr, lanes: int) -> None:
+            if lanes > 1:
+                k.prefetch(x, address, lanes, self.p.get("prefetch", 0))
+                if self.strided:
+                    k.prefetch(x, address + 4 * self.inner, lanes, 1)
+            self.tile[slot] = checks[lanes].term(x.load(address, lanes))
+
+        self._each(count * self.radius, load)
+        for check in checks.values():
+            check.report()
+        # Each stage leaves in place j the window that starts there, so results drift by a radius.
+        for index, stage in enumerate(windows.stages):
+            margin = k.let((count - index) * self.radius)
+            self._pad(stage, margin)
+            extent = k.let(
+                (self.members - 1) * self.pitch + (self.length + 2 * margin) * self.width
+            )
+            read = (self._overlap if stage.is_("idempotent") else self._disjoint)(stage, extent)
+            if index + 1 < count:
+                with k.loop(0, extent - 2 * self.radius * self.width, self.lanes) as slot:
+                    self.tile[slot] = windows.term(k, read(slot, self.lanes), index + 1)
+
+        def store(slot: Expr, address: Expr, position: Expr, lanes: int) -> None:
+            out[address] = windows.output(k, read(slot, lanes), position)
+
+        self._each(const(0), store)
+        return k
+
+    def _bounds(self, margin: Expr) -> tuple[Expr, Expr, Expr]:
+        """With `margin` more on both sides: the tile's first position, and its part of the line."""
+        k = self.k
+        origin, end = k.let(self.start - margin), self.start + self.length + margin
+        return origin, k.let(larger(origin, 0)), k.let(smaller(end, self.n))
+
+    def _each(self, margin: Expr, move: Callable[[Expr, Expr, Expr, int], None]) -> None:
+        """Call `move(slot, address, position, lanes)` for the tile's elements."""
+        k = self.k
+        origin, low, high = self._bounds(margin)
+        with k.loop(0, self.members) as member:
+            slot = k.let(member * self.pitch + (low - origin) * self.width)
+            first = k.let(((self.first_outer + member) * self.n + low) * self.inner + self.left)
+            if self.strided:
+                live = k.let(smaller(self.inner - self.left, self.width))
+                with k.loop(0, high - low) as j:
+                    for i, lanes in k.overlapping_vectors(live, self.lanes):
+                        move(slot + j * self.width + i, first + j * self.inner + i, low + j, lanes)
+            else:
+                for i, lanes in k.overlapping_vectors(k.let((high - low) * self.inner), self.lanes):
+                    rows = Cell(k, ramp(i, lanes))
+                    with k.when(self.inner > 1):
+                        rows.set(div(ramp(i, lanes), self.inner))
+                    move(slot + i, first + i, k.let(rows.get() + low), lanes)
+
+    def _pad(self, stage: Stage, margin: Expr) -> None:
+        """Put the identity in the places that lie beyond the ends of the line."""
+        k = self.k
+        origin, low, high = self._bounds(margin)
+        ends = ((origin, low), (high, self.start + self.length + margin))
+        with k.loop(0, self.members) as member:
+            for begin, end in ends:
+                first = k.let(member * self.pitch + (begin - origin) * self.width)
+                for i, lanes in k.vectors(k.let((end - begin) * self.width), self.lanes // 2):
+                    self.tile[first + i] = stage.identity(k, lanes)[0]
+
+    def _gather(self, stage: Stage, slot: Expr, shifts: Sequence[Expr], lanes: int) -> Expr:
+        loads = [self.tile.load(slot + shift, lanes) for shift in (0, *shifts)]
+        return stage.join(self.k, *loads)
+
+    def _overlap(self, stage: Stage, extent: Expr) -> Reader:
+        """For a minimum or maximum, whose pieces may overlap. The last pass is the reader's."""
+        k, window = self.k, self.k.let(2 * self.radius + 1)
+        covered = Cell(k, const(1))
+        with k.repeat_while(covered, k.let(div(window + 4, 5))) as step:
+            shifts = [k.let(i * step * self.width) for i in (1, 2, 3)]
+            with k.loop(0, extent - (4 * step - 1) * self.width, self.lanes) as slot:
+                self.tile[slot] = self._gather(stage, slot, shifts, self.lanes)
+            covered.set(4 * step)
+        step = covered.get()
+        last = [k.let(smaller(i * step, window - step) * self.width) for i in (1, 2, 3, 4)]
+        return lambda slot, lanes: self._gather(stage, slot, last, lanes)
+
+    def _disjoint(self, stage: Stage, extent: Expr) -> Reader:
+        """For a sum: one piece for each binary digit of the window."""
+        k, lanes, window = self.k, self.lanes, self.k.let(2 * self.radius + 1)
+        sums = k.scratch("sums", self.windows.term_type, self.capacity)
+        count, taken = k.let(extent - (window - 1) * self.width), Cell(k, const(1))
+        with k.loop(0, count, lanes) as slot:
+            sums[slot] = self.tile.load(slot, lanes)
+        with k.doubling(k.let(self.radius + 1)) as step:
+            with k.loop(0, extent - (2 * step - 1) * self.width, lanes) as slot:
+                self.tile[slot] = self._gather(stage, slot, [step * self.width], lanes)
+            with k.when((self.radius & step) > 0):
+                shift = k.let(taken.get() * self.width)
+                with k.loop(0, count, lanes) as slot:
+                    sums[slot] = stage.join(
+                        k, sums.load(slot, lanes), self.tile.load(slot + shift, lanes)
+                    )
+                taken.set(taken.get() + 2 * step)
+        return sums.load

@@ -1,0 +1,304 @@
+"""Reductions on a GPU. A thread's run is the elements that it has in flight at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tvm import te
+
+from ..fold import DEPTH, Fold, Parts, Run, State, Visit
+from ..formula import (
+    BATCH,
+    INNER,
+    OUTER,
+    UNITS,
+    N,
+    Size,
+    ceil_div,
+    choose,
+    clamp,
+    gcd,
+    least,
+    log2_up,
+    most,
+    power_of_two,
+    skew,
+)
+from ..kernel import Cells, Route
+from ..parameters import Parameters, Settings
+from ..values import Expr, both, cast, const, div, equal, mod, select, smaller
+from .workgroup import MAX_STEPS, GpuDialect, States, Vectors, Workgroup, vector_width
+
+SHORT = 4
+
+
+def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
+    fold = Fold(outputs)
+
+    def by_rows(regime: str, when: Size) -> Route:
+        p = settings[regime]
+        width = vector_width(p["vector"], fold.dtype)
+        step = dialect.fit_threads(p["threads"]) * _unroll(p, width) * width
+        wanted = ceil_div(BATCH * N, ceil_div(UNITS * p["waves"], OUTER))
+        length = choose(8 * step >= BATCH * N, 8 * step, clamp(wanted, 2 * step, MAX_STEPS * step))
+        parts = Parts.about(length, step)
+        return Route(regime, when, [rows(dialect, fold, p, parts), _merge(dialect, fold, parts)])
+
+    def by_columns(regime: str, when: Callable[[Tile], Size]) -> Route:
+        tile = Tile(dialect, fold, settings[regime])
+        parts = tile.parts()
+        return Route(regime, when(tile), [columns(tile, parts), _merge(dialect, fold, parts)])
+
+    is_short = INNER.equals(1) & BATCH.equals(1) & (N <= SHORT) & (N > 0)
+    few_terms = (BATCH * N <= 64) & (INNER < 32) & (INNER > 1)
+    return [
+        Route("short", is_short, [_short(dialect, fold, settings["short"])]),
+        Route(
+            "direct",
+            (BATCH * N).equals(0) | few_terms,
+            [_direct(dialect, fold, settings["direct"])],
+        ),
+        by_rows("whole", INNER.equals(1) & (OUTER < UNITS * 4)),
+        by_rows("rows", INNER.equals(1)),
+        by_columns("channels", lambda tile: (INNER <= 16) & tile.aligned),
+        by_columns("columns", lambda tile: tile.aligned),
+        by_columns("unaligned", lambda tile: 1),
+    ]
+
+
+def _unroll(p: Parameters, width: int) -> int:
+    return min(p["unroll"], DEPTH // width)
+
+
+def _deliver(k: Workgroup, fold: Fold, parts: Parts, state: State, *at: Expr) -> None:
+    """Finish a slice's state, or leave it for the next launch if the slice has more parts."""
+    outer, part, column = (cast("int64", index) for index in at)
+    inner, count = k.size(INNER), k.size(parts.count)
+    kept = choose(parts.count > 1, parts.slots, 0)
+    with k.when(count > 1):
+        partial = States.partial(k, fold.dtypes, parts.slots, kept)
+        partial[(outer * count + part) * inner + column] = state
+    if fold.has_results:
+        with k.otherwise():
+            fold.finish(k, state, k.let(outer * inner + column))
+
+
+def _registers(
+    k: Workgroup,
+    groups: Sequence[Callable[[], Sequence[Expr]]],
+    valid: Expr,
+    position: Callable[[Expr], Expr],
+    width: int = 1,
+) -> Run:
+    """A run over loaded groups of `width` elements, of which the first `valid` count."""
+
+    def walk(visit: Visit) -> None:
+        for g, group in enumerate(groups):
+            with k.when(valid > g if g else None):
+                for lane, value in enumerate(group()):
+                    visit(value, g * width + lane, None)
+
+    return Run(walk, smaller(valid, len(groups)) * width, position)
+
+
+def _holding(values: Sequence[Expr]) -> list[Callable[[], Sequence[Expr]]]:
+    return [lambda value=value: [value] for value in values]  # type: ignore[misc]
+
+
+def rows(dialect: GpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Workgroup:
+    """`span` threads share a part of a row, reading whole aligned vectors at any alignment."""
+    threads, width = dialect.fit_threads(p["threads"]), vector_width(p["vector"], fold.dtype)
+    unroll = _unroll(p, width)
+    depth = choose(OUTER < UNITS * 4, 1, p["depth"])
+    wanted = power_of_two(ceil_div(least(N, parts.chunk), width * unroll * depth))
+    span_size = clamp(wanted, least(power_of_two(ceil_div(N, width)), 2), threads)
+    tasks = ceil_div(OUTER, threads // span_size) * parts.count
+    if not fold.has_results:
+        tasks = choose(parts.count > 1, tasks, 0)
+    k = Workgroup(dialect, "rows", tasks, threads, width)
+    vectors, x = Vectors(k, "x", fold.dtype, width), k.buffer("x", fold.dtype)
+    span, outer = k.small(span_size), k.size(OUTER)
+    block, part = k.split_task(parts.count)
+    member, lane = k.split(k.thread, span)
+    row = k.let(cast("int64", block) * k.size(threads // span_size) + member)
+    first_entry, last_entry, begin, count = parts.bounds(k, part)
+    state = Cells(k, fold.empty(k))
+    with k.loop(first_entry, select(row < outer, last_entry, 0)) as entry:
+        first = k.let((entry * outer + row) * k.size(N) + begin)
+        cover = vectors.cover(first, k.let(cast("int32", count)))
+        with k.loop(lane, cover.vectors, span * unroll) as at:
+            # Loads past the end repeat the last vector, so that none waits behind a branch.
+            places = [smaller(at + u * span, cover.vectors - 1) for u in range(unroll)]
+            packed = [vectors.fetch(cover.base + place) for place in places]
+            valid = k.let((cover.vectors - at + span - 1) >> k.small(log2_up(span_size)))
+
+            def position(offset: Expr) -> Expr:
+                u, v = k.split(cast("int32", offset), width)
+                return begin + (cover.head + (at + u * span) * width + v)
+
+            groups = [lambda each=each: vectors.unpack(each) for each in packed]
+            run = _registers(k, groups, valid, position, width)
+            state.set(fold.merge(k, state.get(), fold.reduce(k, run)))
+        if width > 1:
+            with k.loop(lane, cover.loose, span) as i:
+                place = k.let(cover.loose_place(i))
+                state.set(
+                    fold.merge(k, state.get(), fold.single(k, x[first + place], begin + place))
+                )
+    k.merge_span(state, span, fold.merge)
+    with k.when(both(equal(lane, 0), row < outer)):
+        _deliver(k, fold, parts, state.get(), row, part, const(0))
+    return k
+
+
+def _short(dialect: GpuDialect, fold: Fold, p: Parameters) -> Workgroup:
+    """A thread takes several whole rows, a workgroup's width apart, so that stores coalesce."""
+    threads, unroll = dialect.fit_threads(p["threads"]), p["unroll"]
+    k = Workgroup(dialect, "short", ceil_div(OUTER, threads * unroll), threads)
+    x, n = k.buffer("x", fold.dtype), k.small(N)
+    first = k.let(k.task * (threads * unroll))
+    left = k.let(cast("int32", smaller(k.size(OUTER) - first, threads * unroll)))
+    base = k.let(first * k.size(N))
+    places = [k.let(k.thread + u * threads) for u in range(unroll)]
+    steps = [k.let(smaller(n - 1, j)) for j in range(SHORT)]
+    starts = [k.let(smaller(place, left - 1) * n) for place in places]
+    loaded = [[x[base + (start + step)] for step in steps] for start in starts]
+    for place, values in zip(places, loaded, strict=True):
+        state = fold.reduce(k, _registers(k, _holding(values), n, lambda offset: offset))
+        with k.when(place < left):
+            fold.finish(k, state, k.let(first + place))
+    return k
+
+
+def _direct(dialect: GpuDialect, fold: Fold, p: Parameters) -> Workgroup:
+    """A thread for each slice: for slices of a few terms, or none."""
+    threads = dialect.fit_threads(p["threads"])
+    k = Workgroup(dialect, "direct", ceil_div(OUTER * INNER, threads), threads)
+    x, n, inner = k.buffer("x", fold.dtype), k.small(N), k.size(INNER)
+    index = k.let(k.task * threads + k.thread)
+    with k.when(index < k.size(OUTER * INNER)):
+        outer, column = k.split(index, inner)
+        state = Cells(k, fold.empty(k))
+        with k.loop(0, k.size(choose(N > 0, BATCH, 0))) as entry:
+            first = k.let((entry * k.size(OUTER) + outer) * k.size(N * INNER) + column)
+
+            def walk(visit: Visit) -> None:
+                with k.loop(0, n) as j:
+                    visit(x[first + j * inner], j, None)
+
+            state.set(fold.merge(k, state.get(), fold.reduce(k, Run(walk, n, lambda j: j))))
+        fold.finish(k, state.get(), index)
+    return k
+
+
+class Tile:
+    """How a workgroup's lanes cover `height` neighbouring rows of `width` columns.
+
+    A tile as wide as the array is contiguous, so a vector may straddle rows: that is how three
+    channels are read four or sixteen at a time.
+    """
+
+    def __init__(self, dialect: GpuDialect, fold: Fold, p: Parameters) -> None:
+        self.dialect, self.fold, self.p = dialect, fold, p
+        vector = self.vector = vector_width(p["vector"], fold.dtype)
+        self.threads = dialect.fit_threads(p["threads"], vector * fold.state_bytes)
+        lanes = self.threads * vector
+        narrowest = min(p["width"] * vector, lanes)
+        tall = power_of_two(ceil_div(N, 4 * p["unroll"]))
+        self.width = least(INNER, most(narrowest, lanes // tall))
+        period = vector // gcd(self.width, vector)
+        self.height = lanes // self.width // period * period
+        self.strips = ceil_div(INNER, self.width)
+        straddles = INNER.equals(self.width) & (self.height > 0)
+        starts = (N * INNER).divisible(vector) | (BATCH * OUTER).equals(1)
+        self.aligned = skew("x").divisible(vector * fold.itemsize) & (
+            INNER.divisible(vector) | (straddles & starts)
+        )
+
+    def parts(self) -> Parts:
+        step = self.height * self.p["unroll"]
+        wanted = ceil_div(BATCH * N, ceil_div(UNITS * self.p["waves"], OUTER * self.strips))
+        # The parts' states stay within a thirty-second of the input's size.
+        floor = most(2 * step, 32 * self.fold.state_bytes // self.fold.itemsize)
+        return Parts.about(most(least(wanted, MAX_STEPS * step), floor), self.height)
+
+
+def columns(tile: Tile, parts: Parts) -> Workgroup:
+    """Each lane reduces its place in the tile as the tile moves down; then the rows merge."""
+    fold, vector, unroll = tile.fold, tile.vector, tile.p["unroll"]
+    tasks = OUTER * parts.count * tile.strips
+    if not fold.has_results:
+        tasks = choose(parts.count > 1, tasks, 0)
+    k = Workgroup(tile.dialect, "columns", tasks, tile.threads, vector)
+    vectors, x = Vectors(k, "x", fold.dtype, vector), k.buffer("x", fold.dtype)
+    width, height, inner = k.small(tile.width), k.small(tile.height), k.size(INNER)
+    rest, strip = k.split_task(tile.strips)
+    outer, part = k.split_task(parts.count, rest)
+    first_entry, last_entry, begin, count = parts.bounds(k, part)
+    steps, spare_rows = k.split(cast("int32", count), height)
+    left = k.let(cast("int64", strip) * width)
+    live_width = k.let(cast("int32", smaller(inner - left, width)))
+
+    def start(entry: Expr, row: Expr, column: Expr) -> Expr:
+        return k.let(
+            ((entry * k.size(OUTER) + outer) * k.size(N) + begin + row) * inner + left + column
+        )
+
+    slot = k.let(k.thread * vector)
+    row, column = k.split(slot, width)
+    states = [Cells(k, fold.empty(k)) for _ in range(vector)]
+    lane_rows = [k.let(div(slot + v, width)) for v in range(vector)]
+    with k.when(both(row < height, column < live_width)), k.loop(first_entry, last_entry) as entry:
+        base = k.let(div(start(entry, row, column), vector))
+        stride = k.size(tile.height * INNER // vector)
+        with k.loop(0, steps, unroll) as at:
+            packed = [
+                vectors.fetch(base + smaller(at + u, steps - 1) * stride) for u in range(unroll)
+            ]
+            valid = k.let(steps - at)
+            loaded = [vectors.unpack(each) for each in packed]
+            for v, state in enumerate(states):
+
+                def position(u: Expr, v: int = v) -> Expr:
+                    return begin + ((at + cast("int32", u)) * height + lane_rows[v])
+
+                run = _registers(k, _holding([values[v] for values in loaded]), valid, position)
+                state.set(fold.merge(k, state.get(), fold.reduce(k, run)))
+    shared = States.shared(k, fold.dtypes, tile.threads * vector)
+    for v, state in enumerate(states):
+        shared[slot + v] = state.get()
+    k.barrier()
+    with k.loop(k.thread, spare_rows * width, tile.threads) as spare:
+        row, column = k.let(steps * height + div(spare, width)), k.let(mod(spare, width))
+        with k.when(column < live_width), k.loop(first_entry, last_entry) as entry:
+            last = fold.single(k, x[start(entry, row, column)], begin + row)
+            shared[spare] = fold.merge(k, shared[spare], last)
+    k.merge_rows(shared, height, width, fold.merge)
+    with k.loop(k.thread, live_width, tile.threads) as column:
+        _deliver(k, fold, parts, shared[column], outer, part, left + column)
+    return k
+
+
+def _merge(dialect: GpuDialect, fold: Fold, parts: Parts) -> Workgroup:
+    """Merges the states of each slice's parts, in a fixed order."""
+    threads = dialect.fit_threads(256, fold.state_bytes)
+    slices = OUTER * INNER
+    tall = clamp(power_of_two(ceil_div(parts.count, 2)), 1, threads)
+    tasks = choose(parts.count > 1, ceil_div(slices, threads // tall), 0)
+    k = Workgroup(dialect, "merge", tasks, threads)
+    height, width, inner = k.small(tall), k.small(threads // tall), k.size(INNER)
+    count = k.size(parts.count)
+    row, column = k.split(k.thread, width)
+    index = k.let(k.task * width + column)
+    partial = States.partial(k, fold.dtypes, parts.slots, 0)
+    state = Cells(k, fold.empty(k))
+    with k.when(index < k.size(slices)):
+        outer, place = k.split(index, inner)
+        with k.loop(cast("int64", row), count, height) as part:
+            state.set(fold.merge(k, state.get(), partial[(outer * count + part) * inner + place]))
+    shared = States.shared(k, fold.dtypes, threads)
+    shared[k.thread] = state.get()
+    k.merge_rows(shared, height, width, fold.merge)
+    with k.when(both(equal(row, 0), index < k.size(slices))):
+        fold.finish(k, shared[column], index)
+    return k

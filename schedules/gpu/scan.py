@@ -1,0 +1,146 @@
+"""Scans on a GPU. A workgroup walks its lines tile by tile, carrying their states.
+
+With few lines, each is cut into parts whose states a reduction finds first. That reads the input
+twice, but needs no workgroup to wait for another and always adds in the same order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tvm import te
+
+from ..fold import Parts, State
+from ..formula import (
+    INNER,
+    OUTER,
+    UNITS,
+    N,
+    Size,
+    ceil_div,
+    choose,
+    clamp,
+    least,
+    power_of_two,
+    round_up,
+)
+from ..kernel import Cells, Route
+from ..parameters import Parameters, Settings
+from ..prefix import Scan
+from ..values import Expr, cast, div, equal, itemsize, select, smaller, stored_as
+from . import reduction
+from .lines import Layout, Lines
+from .workgroup import GpuDialect, States, Workgroup
+
+_MAX_TILES = 256
+
+
+def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
+    scan = Scan(outputs)
+
+    def route(regime: str, when: Size) -> Route:
+        p = settings[regime]
+        staged = max(itemsize(scan.term_type), itemsize(scan.result))
+        threads = dialect.fit_threads(p["threads"], p["items"] * staged + 2 * scan.state_bytes)
+        widest = threads // power_of_two(least(INNER, p.get("width", 1)))
+        layout = Layout(
+            threads, p["items"], clamp(power_of_two(ceil_div(N, p["items"])), 1, widest)
+        )
+        tile = layout.span * layout.items
+        pieces = choose(layout.blocks < UNITS * 2, ceil_div(UNITS * p["waves"], layout.blocks), 1)
+        parts = Parts.of(round_up(clamp(ceil_div(N, pieces), 2 * tile, _MAX_TILES * tile), tile))
+        launches = [_walk(dialect, scan, layout, parts)]
+        if regime == "columns":
+            launches.insert(0, reduction.columns(reduction.Tile(dialect, scan, _COLUMNS), parts))
+        elif regime != "short":
+            launches.insert(0, reduction.rows(dialect, scan, _ROWS, parts))
+        return Route(regime, when, launches)
+
+    return [
+        route("short", settings["short"]["items"] >= N),
+        route("whole", INNER.equals(1) & (OUTER < UNITS * 2)),
+        route("rows", INNER.equals(1)),
+        route("columns", 1),
+    ]
+
+
+_ROWS: Parameters = {"threads": 256, "vector": 16, "unroll": 4, "depth": 1}
+_COLUMNS: Parameters = {"threads": 256, "vector": 1, "unroll": 16, "width": 64}
+
+
+def _walk(dialect: GpuDialect, scan: Scan, layout: Layout, parts: Parts) -> Workgroup:
+    k = Workgroup(dialect, "walk", layout.blocks * parts.count, layout.threads)
+    block, part = k.split_task(parts.count)
+    # Terms go in and results come out through one array, as bits of the wider type.
+    lines = Lines(
+        k, layout, block, f"uint{8 * max(itemsize(scan.term_type), itemsize(scan.result))}"
+    )
+    _, _, begin, count = parts.bounds(k, part)
+    shared = States.shared(k, scan.dtypes, layout.threads // dialect.warp)
+    carry = Cells(k, scan.empty(k))
+    with k.when(part > 0):
+        carry.set(_earlier_parts(k, scan, lines, shared, parts, part))
+    x, out = k.buffer("x", scan.dtype), k.buffer("out", scan.result)
+    (zero,) = scan.prefix.identity(k)
+    tile = k.let(lines.span * layout.items)
+    with k.loop(0, cast("int32", count), tile) as at:
+        origin, length = k.let(begin + at), k.let(smaller(cast("int32", count) - at, tile))
+        lines.load(
+            x, origin, length, lambda value: lines.bits(scan.term(k, value)), lines.bits(zero)
+        )
+        prefixes = [zero]
+        for value in lines.read():
+            prefixes.append(scan.prefix.join(k, prefixes[-1], lines.value(scan.term_type, value)))
+        earlier, whole = _scan_span(k, scan, lines, shared, scan.state_of(k, prefixes[-1]))
+        before = scan.merge(k, carry.get(), earlier)
+        carry.set(scan.merge(k, carry.get(), whole))
+        exclusive = k.scalar("exclusive", "bool")
+        chosen = [
+            k.let(select(exclusive, a, b)) for a, b in zip(prefixes, prefixes[1:], strict=False)
+        ]
+        lines.write([lines.bits(scan.output(k, before, prefix)) for prefix in chosen])
+        lines.store(
+            out, origin, length, lambda value, _: lines.value(stored_as(scan.result), value)
+        )
+        k.barrier()
+    return k
+
+
+def _earlier_parts(
+    k: Workgroup, scan: Scan, lines: Lines, shared: States, parts: Parts, part: Expr
+) -> State:
+    partial = States.partial(k, scan.dtypes, parts.slots, 0)
+    inner, state = k.size(INNER), Cells(k, scan.empty(k))
+    with k.when(lines.line < k.size(OUTER * INNER)):
+        outer, column = k.split(lines.line, inner)
+        with k.loop(lines.rank, part, lines.span) as earlier:
+            slot = (outer * k.size(parts.count) + earlier) * inner + column
+            state.set(scan.merge(k, state.get(), partial[slot]))
+    return _scan_span(k, scan, lines, shared, state.get())[1]
+
+
+def _scan_span(
+    k: Workgroup, scan: Scan, lines: Lines, shared: States, own: State
+) -> tuple[State, State]:
+    """The merged states of a line's earlier threads, and of all its threads."""
+    warp, span = k.dialect.warp, lines.span
+    earlier, running = Cells(k, scan.empty(k)), Cells(k, own)
+    # Butterflies: each step doubles the group whose total and inner prefixes are known.
+
+    def absorb(other: State, is_later: Expr) -> None:
+        with k.when(is_later):
+            earlier.set(scan.merge(k, other, earlier.get()))
+        running.set(scan.merge(k, other, running.get()))
+
+    if warp > 1:
+        with k.doubling(k.let(smaller(span, warp))) as distance:
+            absorb(k.exchange(running.get(), distance), (k.thread & distance) > 0)
+    slot = k.let(div(k.thread, warp))
+    with k.doubling(k.let(div(span, warp))) as distance:
+        with k.when(equal(k.thread & (warp - 1), 0)):
+            shared[slot] = running.get()
+        k.barrier()
+        other = shared[slot ^ distance]
+        k.barrier()
+        absorb(other, (slot & distance) > 0)
+    return earlier.get(), running.get()

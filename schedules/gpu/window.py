@@ -1,0 +1,162 @@
+"""Moving windows on a GPU, with every stage of an opening fused in shared memory.
+
+A window longer than a thread's items is a suffix of them, some whole threads, and a prefix of
+another's (van Herk's method at two levels). Only the whole threads cost more as it grows, and
+they are combined four at a time, level by level.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tvm import te
+
+from ..formula import INNER, N, Size, ceil_div, clamp, least
+from ..kernel import Buffer, Cell, Cells, Route
+from ..parameters import Settings
+from ..stages import Stage
+from ..values import Expr, cast, const, div, itemsize, larger, select, smaller
+from ..windows import RADIUS, Check, Windows
+from . import pyramid
+from .lines import Layout, Lines
+from .workgroup import GpuDialect, Workgroup
+
+
+def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
+    windows = Windows(outputs)
+    size = itemsize(windows.term_type)
+
+    def tiled(regime: str, when: Size, overhead: int) -> Route:
+        """For halos that take up to 1 / `overhead` of a tile, or whole lines that fit one."""
+        p = settings[regime]
+        items = p["items"]
+        room = dialect.shared_bytes // ((items + 1) * size) - 4
+        threads = min(p["threads"], dialect.max_threads, room // 32 * 32)
+        whole_line = ceil_div(N + windows.halo, items)
+        roomy = threads // clamp(
+            threads // ceil_div(overhead * windows.halo + 1, items),
+            1,
+            least(INNER, p.get("width", 1)),
+        )
+        layout = Layout(threads, items, least(whole_line, roomy))
+        fits = (whole_line <= threads) | (windows.halo * overhead <= threads * items)
+        if regime == "wide":
+            fits = fits | (windows.halo * 5 <= threads * items * 4)
+        return Route(regime, fits & when, [_tiles(dialect, windows, layout)])
+
+    narrow_enough = (
+        windows.halo * 24 <= settings["columns"]["threads"] * settings["columns"]["items"]
+    )
+    found = [
+        tiled("short", N + windows.halo <= 2 * settings["short"]["items"], 1),
+        tiled("rows", INNER.equals(1), 5),
+        tiled("columns", (INNER > 1) & narrow_enough, 3),
+        tiled("wide", 1, 2),
+    ]
+    if len(windows.stages) == 1:
+        found.append(Route("huge", 1, pyramid.launches(dialect, windows, settings["huge"])))
+    return found
+
+
+def _tiles(dialect: GpuDialect, windows: Windows, layout: Layout) -> Workgroup:
+    items, stages = layout.items, windows.stages
+    useful = layout.span * items - windows.halo
+    tiles = ceil_div(N, useful)
+    k = Workgroup(dialect, "tiles", layout.blocks * tiles, layout.threads)
+    block, tile = k.split_task(tiles)
+    lines = Lines(k, layout, block, windows.term_type, margin=2 * items)
+    totals = k.array(windows.term_type, layout.threads, "shared")
+    radius, length = k.small(RADIUS), k.let(lines.span * items)
+    start = k.let(cast("int64", tile) * k.size(useful))
+    check = Check(k, windows)
+    origin = k.let(start - k.size(len(stages) * RADIUS))
+    lines.load(k.buffer("x", windows.dtype), origin, length, check.term, stages[0].identity(k)[0])
+    check.report()
+    # Each stage leaves in place j the window that starts there, so results drift by a radius.
+    values = Cells(k, lines.read())
+    for index, stage in enumerate(stages):
+        if index:
+            centre = k.let(origin + index * radius + lines.rank * items)
+            values.set(_clipped_terms(k, windows, index, values.get(), centre))
+        with k.when(2 * radius < items):
+            if index:
+                lines.write(values.get())
+                k.barrier()
+            _slide(k, stage, lines, values, radius)
+        with k.otherwise():
+            _van_herk(k, stage, lines, totals, values, radius)
+        k.barrier()
+    lines.write(values.get())
+    out = k.buffer("out", windows.result)
+    lines.store(out, start, k.small(useful), lambda value, at: windows.output(k, value, at))
+    return k
+
+
+def _clipped_terms(
+    k: Workgroup, windows: Windows, index: int, results: Sequence[Expr], first: Expr
+) -> list[Expr]:
+    """A later stage's terms: the identity beyond the line's ends, which few threads are near."""
+    count = len(results)
+    terms = Cells(k, [windows.term(k, value, index) for value in results])
+    low = k.let(cast("int32", larger(-first, 0)))
+    high = k.let(cast("int32", smaller(k.size(N) - first, count)))
+    with k.when((low > 0) | (high < count)):
+        (pad,) = windows.stages[index].identity(k)
+        terms.set([select((low <= i) & (high > i), x, pad) for i, x in enumerate(terms.get())])
+    return terms.get()
+
+
+def _slide(k: Workgroup, stage: Stage, lines: Lines, values: Cells, radius: Expr) -> None:
+    """A short window takes in its neighbours two at a time."""
+    with k.loop(0, radius) as step:
+        ahead = lines.read(2 * step + 1, lines.items + 1)
+        values.set([stage.join(k, x, *ahead[i : i + 2]) for i, x in enumerate(values.get())])
+
+
+def _van_herk(
+    k: Workgroup, stage: Stage, lines: Lines, totals: Buffer, values: Cells, radius: Expr
+) -> None:
+    own, items = values.get(), lines.items
+    prefixes, suffixes = [own[0]], [own[-1]]
+    for i in range(1, items):
+        prefixes.append(stage.join(k, prefixes[-1], own[i]))
+        suffixes.insert(0, stage.join(k, own[-1 - i], suffixes[0]))
+    lines.write(prefixes)
+    totals[k.thread] = prefixes[-1]
+    k.barrier()
+    reach, spill = k.split(2 * radius, items)
+    last = k.threads - 1
+    # Threads whose windows leave the tile read something in range; nothing keeps their results.
+    far = totals[smaller(k.thread + reach, last)]
+    near = _whole_threads(k, stage, totals, k.let(reach - 1))
+    through = stage.join(k, near, far)
+    ends = lines.read(smaller(2 * radius, (last - k.thread) * items + items))
+    values.set(
+        [
+            stage.join(k, suffixes[i], k.let(select(spill < items - i, near, through)), ends[i])
+            for i in range(items)
+        ]
+    )
+
+
+def _whole_threads(k: Workgroup, stage: Stage, totals: Buffer, count: Expr) -> Expr:
+    """The totals of the next `count` threads, combined. Overwrites `totals`."""
+    last = k.threads - 1
+    found, left = Cell(k, stage.identity(k)[0]), Cell(k, count)
+    at, size = Cell(k, k.thread + 1), Cell(k, const(1, "int32"))
+
+    def take(entries: Expr) -> None:
+        with k.loop(0, entries):
+            found.set(stage.join(k, found.get(), totals[smaller(at.get(), last)]))
+            at.set(at.get() + size.get())
+
+    with k.repeat_while(size, k.let(div(count, 12))) as step:
+        take(left.get() & 3)
+        four = [totals[smaller(k.thread + i * step, last)] for i in range(4)]
+        k.barrier()
+        totals[k.thread] = stage.join(k, *four)
+        k.barrier()
+        left.set(left.get() >> 2)
+        size.set(step * 4)
+    take(left.get())
+    return found.get()

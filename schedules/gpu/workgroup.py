@@ -1,0 +1,267 @@
+"""What the threads of a workgroup do together, and the dialect that a GPU target fills in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tvm import ir, tirx
+
+from ..formula import Size, skew
+from ..kernel import Buffer, Cell, Cells, Dialect, Kernel, sequence
+from ..values import (
+    Expr,
+    cast,
+    const,
+    dtype_of,
+    equal,
+    held_as,
+    itemsize,
+    nonzero,
+    reinterpret,
+    shuffle,
+    smaller,
+    unsigned,
+)
+
+Merge = Callable[[Kernel, list[Expr], list[Expr]], list[Expr]]
+MAX_STEPS = 1024
+"""The most times that a thread repeats its main loop. Software Vulkan drivers end long loops."""
+
+
+@dataclass(frozen=True)
+class GpuDialect(Dialect):
+    """A GPU target's limits.
+
+    Its source must define the functions that kernels call: `tk_atomic_add`, `tk_sqrt`,
+    `tk_from_float16`, `tk_to_float16` and, if `warp` is above 1, `tk_shuffle_xor`.
+    """
+
+    target: Expr
+    warp: int
+    """How many neighbouring threads exchange registers; 1 sends everything through shared memory."""
+    shared_bytes: int
+    max_threads: int
+
+    def function(self, kernel: Kernel) -> tirx.PrimFunc:
+        assert isinstance(kernel, Workgroup)
+        group = ir.Var("group", "int32")
+        task = tirx.Bind(kernel.task, cast("int64", group))
+        body = sequence([*kernel.head, task, kernel.body()])
+        axes = ((kernel.thread, "threadIdx.x", kernel.threads), (group, "blockIdx.x", 2**31 - 1))
+        for var, tag, extent in axes:
+            axis = tirx.IterVar(None, var, tirx.IterVar.ThreadIndex, tag)
+            body = tirx.AttrStmt(axis, "thread_extent", const(extent, "int32"), body)
+        function = tirx.PrimFunc([a.var for a in kernel.arguments], sequence([*kernel.views, body]))
+        return function.with_attr(
+            {
+                "calling_conv": int(ir.CallingConv.DEVICE_KERNEL_LAUNCH),
+                "tirx.kernel_launch_params": ["blockIdx.x", "threadIdx.x"],
+                "tirx.is_global_func": True,
+            }
+        )
+
+    def sqrt(self, value: Expr) -> Expr:
+        return tirx.call_pure_extern(dtype_of(value), "tk_sqrt", value)
+
+    def from_float16(self, k: Kernel, bits: Expr) -> Expr:
+        return tirx.call_pure_extern("float32", "tk_from_float16", bits)
+
+    def to_float16(self, k: Kernel, value: Expr) -> Expr:
+        return tirx.call_pure_extern("uint16", "tk_to_float16", value)
+
+    def fit_threads(self, wanted: int, shared_per_thread: int = 0) -> int:
+        """`wanted`, halved until the target can run it."""
+        while wanted > self.max_threads or wanted * shared_per_thread > self.shared_bytes:
+            wanted //= 2
+        return wanted
+
+
+class Workgroup(Kernel):
+    """A kernel that `threads` threads run for each task."""
+
+    dialect: GpuDialect
+
+    def __init__(
+        self, dialect: GpuDialect, name: str, tasks: Size, threads: int, vector: int = 1
+    ) -> None:
+        super().__init__(dialect, name, tasks, threads=threads, vector=vector)
+        self.thread = ir.Var("thread", "int32")
+
+    def split_task(self, size: Size, task: Expr | None = None) -> tuple[Expr, Expr]:
+        """Quotient and remainder of the task number, which fits 32 bits."""
+        return self.split(cast("int32", self.task) if task is None else task, self.small(size))
+
+    def barrier(self) -> None:
+        self.emit(tirx.Evaluate(tirx.call_intrin("int32", "tirx.tvm_storage_sync", "shared")))
+
+    def atomic_add(self, buffer: Buffer, index: Expr, value: Expr) -> Expr:
+        """On 32-bit words, which every target can do. Gives the old value."""
+        address = buffer.address(self.let(index))
+        return self.let(tirx.call_extern("uint32", "tk_atomic_add", address, value))
+
+    def exchange(self, values: Sequence[Expr], distance: Expr) -> list[Expr]:
+        """Each value from the thread of this warp whose number differs by the bit `distance`."""
+        words = [
+            self.let(tirx.call_extern("uint32", "tk_shuffle_xor", word, distance))
+            for word in to_words(self, values)
+        ]
+        return from_words(self, words, [dtype_of(value) for value in values])
+
+    def merge_rows(self, states: States, rows: Expr, width: Expr, merge: Merge) -> None:
+        """Merge a (rows, width) array of states in shared memory into its first row."""
+        left = Cell(self, -rows)  # negated, to count upwards
+        self.barrier()
+        with self.repeat_while(left, const(-1, "int32")) as negated:
+            kept = self.let((1 - negated) >> 1)
+            with self.loop(self.thread, (-negated - kept) * width, self.threads) as slot:
+                states[slot] = merge(self, states[slot], states[slot + kept * width])
+            self.barrier()
+            left.set(-kept)
+
+    def merge_span(self, state: Cells, span: Expr, merge: Merge) -> None:
+        """Merge each aligned group of `span` threads, a power of two, into its first thread."""
+        warp = self.dialect.warp
+        if warp > 1:
+            with self.doubling(self.let(smaller(span, warp))) as distance:
+                mine = state.get()
+                state.set(merge(self, mine, self.exchange(mine, distance)))
+        shared = States.shared(self, [dtype_of(x) for x in state.get()], self.threads // warp)
+        with self.when(span > warp):
+            groups = self.let(tirx.truncdiv(self.threads, span))
+            group, lane = self.split(self.thread, span)
+            with self.when(equal(lane & (warp - 1), 0)):
+                shared[tirx.truncdiv(lane, warp) * groups + group] = state.get()
+            self.merge_rows(shared, self.let(tirx.truncdiv(span, warp)), groups, merge)
+            state.set(shared[group])
+
+
+def _word_count(dtypes: Sequence[str]) -> int:
+    return sum(max(itemsize(dtype) // 4, 1) for dtype in dtypes)
+
+
+def to_words(k: Kernel, values: Sequence[Expr]) -> list[Expr]:
+    words = []
+    for value in values:
+        bits = k.let(reinterpret(unsigned(dtype_of(value)), k.let(value)))
+        words.append(k.let(cast("uint32", bits)))
+        if dtype_of(bits) == "uint64":
+            words.append(k.let(cast("uint32", bits >> 32)))
+    return words
+
+
+def from_words(k: Kernel, words: Sequence[Expr], dtypes: Sequence[str]) -> list[Expr]:
+    rest, values = iter(words), []
+    for dtype in dtypes:
+        bits = cast(unsigned(dtype), next(rest))
+        if itemsize(dtype) == 8:
+            bits = bits | (cast("uint64", next(rest)) << 32)
+        value = nonzero(bits) if dtype == "bool" else reinterpret(held_as(dtype), k.let(bits))
+        values.append(k.let(value))
+    return values
+
+
+class States:
+    """An array of tuples, held as one plane of 32-bit words for each word of a tuple."""
+
+    def __init__(self, k: Kernel, words: Buffer, dtypes: Sequence[str], count: Expr | int) -> None:
+        self._k, self._words, self._dtypes, self._count = k, words, dtypes, count
+
+    @staticmethod
+    def shared(k: Kernel, dtypes: Sequence[str], count: int) -> States:
+        return States(k, k.array("uint32", count * _word_count(dtypes), "shared"), dtypes, count)
+
+    @staticmethod
+    def partial(k: Kernel, dtypes: Sequence[str], count: Size, kept: Size | None = None) -> States:
+        """The states that one launch leaves for the next; `kept` of them are allocated."""
+        size = (count if kept is None else kept) * _word_count(dtypes)
+        return States(k, k.temporary("partial", "uint32", size), dtypes, k.size(count))
+
+    def __getitem__(self, slot: Expr) -> list[Expr]:
+        slot = self._k.let(slot)
+        planes = range(_word_count(self._dtypes))
+        words = [self._words[slot + plane * self._count] for plane in planes]
+        return from_words(self._k, words, self._dtypes)
+
+    def __setitem__(self, slot: Expr, values: Sequence[Expr]) -> None:
+        slot = self._k.let(slot)
+        for plane, word in enumerate(to_words(self._k, values)):
+            self._words[slot + plane * self._count] = word
+
+
+def vector_width(wanted: int, *dtypes: str) -> int:
+    """The elements in one access: 16 bytes at most."""
+    return min(wanted, *(16 // itemsize(dtype) for dtype in dtypes))
+
+
+class Vectors:
+    """An operand as aligned vectors of `width` elements, each read or written in one access.
+
+    Vector 0 starts `skew` elements before the operand does.
+    """
+
+    def __init__(self, k: Kernel, name: str, dtype: str, width: int) -> None:
+        self._k, self._dtype, self._width = k, dtype, width
+        size = width * itemsize(dtype)
+        self._unit, self._lanes = f"uint{8 * min(size, 4)}", max(size // 4, 1)
+        self.skew = skew(name) % size // itemsize(dtype)
+        if width == 1:
+            self._buffer = k.buffer(name, dtype)
+        else:
+            self._buffer = k.buffer(name, self._unit, 0 - skew(name) % size, self._lanes)
+
+    def fetch(self, index: Expr) -> Expr:
+        """A vector, still packed."""
+        return self._buffer[index]
+
+    def unpack(self, packed: Expr) -> list[Expr]:
+        if self._width == 1:
+            return [packed]
+        k, size = self._k, itemsize(self._dtype)
+        words = [packed] if self._lanes == 1 else [
+            k.let(shuffle([packed], [lane])) for lane in range(self._lanes)
+        ]  # fmt: skip
+        if size < 4:
+            shifts = range(0, 8 * itemsize(self._unit), 8 * size)
+            words = [word >> const(shift, self._unit) for word in words for shift in shifts]
+        return from_words(k, words, [self._dtype] * self._width)
+
+    def __setitem__(self, index: Expr, values: Sequence[Expr]) -> None:
+        self._buffer[index] = self.pack(values)
+
+    def pack(self, values: Sequence[Expr]) -> Expr:
+        if self._width == 1:
+            return values[0]
+        k, size = self._k, itemsize(self._dtype)
+        words = to_words(k, values)
+        if size < 4:
+            share = itemsize(self._unit) // size
+            shifted = [word << (8 * size * (i % share)) for i, word in enumerate(words)]
+            words = [
+                k.let(cast(self._unit, sum(shifted[i + 1 : i + share], shifted[i])))
+                for i in range(0, len(words), share)
+            ]
+        return words[0] if self._lanes == 1 else k.let(shuffle(words, range(self._lanes)))
+
+    def cover(self, first: Expr, count: Expr) -> Cover:
+        """How the `count` elements from `first` on divide into vectors and loose ends."""
+        k, width = self._k, self._width
+        start = k.let(first + k.size(self.skew))
+        head = k.let(smaller(cast("int32", -start & (width - 1)), count))
+        vectors = k.let(tirx.truncdiv(count - head, width))
+        base = k.let((start + head) >> (width.bit_length() - 1))
+        return Cover(base, head, vectors, k.let(count - vectors * width), width)
+
+
+@dataclass(frozen=True)
+class Cover:
+    base: Expr
+    """The index of the first whole vector."""
+    head: Expr
+    vectors: Expr
+    loose: Expr
+    """How many elements lie before and after the whole vectors."""
+    width: int
+
+    def loose_place(self, i: Expr) -> Expr:
+        return tirx.Select(i < self.head, i, i + self.vectors * self.width)

@@ -1,0 +1,132 @@
+"""Each schedule's tunable parameters, by family and shape regime. The first choice is the default.
+
+Every combination gives right results; a template lowers a value that its target cannot hold.
+This module imports no TVM.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+Parameters = Mapping[str, int]
+Settings = Mapping[str, Parameters]
+"""Parameters by regime."""
+Space = Mapping[str, Mapping[str, tuple[int, ...]]]
+
+_THREADS = (256, 128, 512)
+"""Threads in a workgroup."""
+_VECTOR = (16, 8, 4, 2, 1)
+"""Elements in one access, up to 16 bytes."""
+_WAVES = (16, 4, 8, 32, 64)
+"""Workgroups for each multiprocessor, when slices are cut into parts to fill the machine."""
+_ITEMS = (15, 7, 11, 19, 23)
+"""Consecutive elements that a thread holds."""
+
+_GPU_ROWS = {
+    "threads": _THREADS,
+    "vector": _VECTOR,
+    "unroll": (4, 2, 8),
+    "depth": (4, 1, 2, 8, 16),
+    "waves": _WAVES,
+}
+_GPU_COLUMNS = {
+    "threads": _THREADS,
+    "vector": (4, 2, 8),
+    "unroll": (8, 4, 16),
+    "width": (32, 16, 64, 128),
+    "waves": _WAVES,
+}
+_GPU_COUNTS = {
+    "threads": (512, 256, 1024),
+    "vector": _VECTOR,
+    "unroll": (2, 1, 4),
+    "counters": (8192, 4096, 12288),
+    "waves": (8, 4, 16),
+}
+_GPU_SCAN = {"threads": _THREADS, "items": _ITEMS, "waves": (8, 4, 16, 32)}
+
+_GPU: Mapping[str, Space] = {
+    "elementwise": {
+        "dense": {"threads": _THREADS, "vector": _VECTOR, "unroll": (2, 1, 4)},
+        "strided": {"threads": _THREADS},
+    },
+    "reduction": {
+        "short": {"threads": _THREADS, "unroll": (4, 2, 8)},
+        "direct": {"threads": _THREADS},
+        "whole": _GPU_ROWS,
+        "rows": _GPU_ROWS,
+        "channels": _GPU_COLUMNS,
+        "columns": _GPU_COLUMNS,
+        "unaligned": {**_GPU_COLUMNS, "vector": (1,), "unroll": (16, 8), "width": (64, 32, 128)},
+    },
+    "histogram": {
+        "whole": _GPU_COUNTS,
+        "channels": _GPU_COUNTS,
+        "scattered": {"threads": _THREADS},
+    },
+    "scan": {
+        "short": {**_GPU_SCAN, "items": (5, 7)},
+        "whole": _GPU_SCAN,
+        "rows": _GPU_SCAN,
+        "columns": {**_GPU_SCAN, "width": (32, 16, 64, 128)},
+    },
+    "window": {
+        "short": {"threads": _THREADS, "items": (9, 7, 11)},
+        "rows": {"threads": _THREADS, "items": _ITEMS},
+        "columns": {"threads": _THREADS, "items": _ITEMS, "width": (16, 8, 32)},
+        "wide": {"threads": (512, 256, 768), "items": (23, 15, 31), "width": (8,)},
+        "huge": {"threads": _THREADS},
+    },
+}
+
+_UNROLL = (4, 2, 1, 8)
+"""Vectors in each step of a loop."""
+_PREFETCH = (1024, 0, 512, 2048, 4096)
+"""How many bytes ahead to ask for."""
+
+_CPU: Mapping[str, Space] = {
+    "elementwise": {"dense": {"unroll": (2, 1, 4), "prefetch": _PREFETCH}, "strided": {}},
+    "reduction": {
+        "short": {"unroll": (1, 2), "prefetch": _PREFETCH},
+        "rows": {"unroll": _UNROLL, "prefetch": _PREFETCH},
+        "columns": {
+            "unroll": (2, 1),
+            "run": (8, 4, 16, 32),
+            "strip": (4096, 1024, 16384),
+            "prefetch": (256, 0, 512),
+        },
+        "channels": {"unroll": (2, 1), "run": (32, 16, 64), "prefetch": _PREFETCH},
+        "direct": {},
+    },
+    "histogram": {
+        "whole": {"copies": (8, 2, 4), "prefetch": _PREFETCH},
+        "channels": {"copies": (4, 1, 2), "prefetch": _PREFETCH},
+        "scattered": {},
+    },
+    "scan": {
+        "rows": {"unroll": (1, 2), "prefetch": _PREFETCH},
+        "columns": {"unroll": (2, 1, 4), "strip": (4096, 1024, 16384)},
+    },
+    "window": {
+        "rows": {"unroll": (2, 1, 4), "tile": (16384, 8192, 32768), "prefetch": _PREFETCH},
+        "columns": {
+            "unroll": (2, 1, 4),
+            "tile": (131072, 65536, 262144),
+            "strip": (512, 256, 1024, 2048),
+        },
+    },
+}
+
+
+def space(kind: str, family: str) -> Space:
+    """The choices for each parameter of each regime."""
+    return (_CPU if kind == "cpu" else _GPU)[family]
+
+
+def settings(kind: str, family: str, tuned: Settings) -> dict[str, dict[str, int]]:
+    """The defaults, overridden by `tuned`."""
+    return {
+        regime: {name: choices[0] for name, choices in declared.items()}
+        | dict(tuned.get(regime, {}))
+        for regime, declared in space(kind, family).items()
+    }
