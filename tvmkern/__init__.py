@@ -1,0 +1,88 @@
+"""Fast exact kernels for spectra, images and arrays, on CPUs, CUDA, Vulkan and Metal.
+
+The names in `__all__` are the public interface. Every submodule is private.
+"""
+
+from ._api.arithmetic import saturating_add, saturating_sub
+from ._api.explain import Plan, explain
+from ._api.morphology import (
+    closing,
+    moving_max,
+    moving_mean,
+    moving_min,
+    opening,
+    tophat_baseline,
+    white_tophat,
+)
+from ._api.reductions import (
+    argmax,
+    argmin,
+    count_nonzero,
+    max,
+    mean,
+    min,
+    minmax,
+    nanargmax,
+    nanargmin,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanstd,
+    nansum,
+    nanvar,
+    std,
+    sum,
+    var,
+)
+from ._api.scans import cumsum
+from ._api.statistics import Stats, bincount, channel_stats, histogram, stats
+from ._errors import BundleError, DeviceError, KernelNotBuiltError
+from .runtime.array import Array
+from .runtime.devices import Device, devices
+from .runtime.operands import asarray
+
+__version__ = "0.1.0"
+__all__ = [
+    "Array",
+    "BundleError",
+    "Device",
+    "DeviceError",
+    "KernelNotBuiltError",
+    "Plan",
+    "Stats",
+    "argmax",
+    "argmin",
+    "asarray",
+    "bincount",
+    "channel_stats",
+    "closing",
+    "count_nonzero",
+    "cumsum",
+    "devices",
+    "explain",
+    "histogram",
+    "max",
+    "mean",
+    "min",
+    "minmax",
+    "moving_max",
+    "moving_mean",
+    "moving_min",
+    "nanargmax",
+    "nanargmin",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanstd",
+    "nansum",
+    "nanvar",
+    "opening",
+    "saturating_add",
+    "saturating_sub",
+    "stats",
+    "std",
+    "sum",
+    "tophat_baseline",
+    "var",
+    "white_tophat",
+]

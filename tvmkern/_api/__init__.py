@@ -1,0 +1,1 @@
+"""The public functions, by family: their signatures and documentation."""

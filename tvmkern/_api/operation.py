@@ -1,0 +1,56 @@
+"""What every public operation shares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..runtime.array import Array
+from ..runtime.devices import Device
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack_device__(self) -> Any: ...
+
+
+Operand: TypeAlias = "ArrayLike | SupportsDLPack"
+Out: TypeAlias = "SupportsDLPack | None"
+Axes: TypeAlias = int | tuple[int, ...] | None
+Where: TypeAlias = Device | str | None
+Dims: TypeAlias = Hashable | Sequence[Hashable] | None
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+OPERATIONS: dict[str, Callable[..., Any]] = {}
+_PLAIN = frozenset({np.ndarray, Array, int, tuple, float, str, type(None)})
+_CONTAINERS = ("dask", "xarray")
+
+
+def operation(function: Callable[P, R]) -> Callable[P, R]:
+    """List a function as an operation, and send Dask and xarray input to `interop`."""
+
+    @wraps(function)
+    def public(*args: P.args, **kwargs: P.kwargs) -> R:
+        for value in args:
+            if type(value) not in _PLAIN:
+                break
+        else:
+            if args and "dim" not in kwargs and "b" not in kwargs:
+                return function(*args, **kwargs)
+        if any(type(each).__module__.startswith(_CONTAINERS) for each in (*args, *kwargs.values())):
+            from .. import interop
+
+            return interop.call(public, args, kwargs)  # type: ignore[no-any-return]
+        if kwargs.get("dim") is not None:
+            raise TypeError(
+                "dim= names a dimension of an xarray.DataArray; use axis= for other arrays"
+            )
+        return function(*args, **kwargs)
+
+    OPERATIONS[function.__name__] = public
+    return public

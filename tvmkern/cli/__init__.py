@@ -1,0 +1,56 @@
+"""The `tvmkern` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from .. import __version__
+from .._errors import BundleError, DeviceError, KernelNotBuiltError
+from . import build, info, run
+
+_COMMANDS = {"build": build, "info": info, "run": run}
+_USER_ERRORS = (
+    BundleError,
+    DeviceError,
+    KernelNotBuiltError,
+    MemoryError,
+    OSError,
+    OverflowError,
+    TypeError,
+    ValueError,
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _Parser(
+        prog="tvmkern", description="Fast exact kernels for spectra, images and arrays."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, command in _COMMANDS.items():
+        command.configure(
+            commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        )
+    options = parser.parse_args(arguments)
+    try:
+        _COMMANDS[options.command].execute(options)
+    except _USER_ERRORS as error:
+        print(f"tvmkern {options.command}: {' '.join(str(error).split())}", file=sys.stderr)
+        return 1
+    except ModuleNotFoundError as error:
+        print(
+            f"tvmkern {options.command}: needs the package {error.name}; install it",
+            file=sys.stderr,
+        )
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

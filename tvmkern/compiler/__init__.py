@@ -1,0 +1,1 @@
+"""Expression + schedule + parameters -> module. Runs only in a compiler subprocess."""

@@ -1,0 +1,99 @@
+"""One kernel of the catalogue, scheduled for a target and packed with its launch plan."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+import tvm_ffi
+from tvm import te, tirx
+
+from ..runtime.cache import Spec
+from ..runtime.catalogue import Kernel
+from ..runtime.module import Module
+from ..schedules import kernel as builder
+from ..schedules import parameters, stages
+from ..schedules.formula import Table, most
+
+
+def expression(kernel: Kernel) -> Sequence[te.Tensor]:
+    file = importlib.import_module(f"..ops.{kernel.row.file}", __package__)
+    return getattr(file, kernel.op)(kernel.dtype, kernel.result)  # type: ignore[no-any-return]
+
+
+def compile_module(spec: Spec) -> bytes:
+    """The module's file."""
+    kernel, target, tuned, origins = spec
+    schedule = importlib.import_module(f"..schedules.{target.kind}", __package__)
+    backend = importlib.import_module(f".{target.kind}", __package__)
+    outputs, family = expression(kernel), kernel.row.family
+    settings = parameters.settings(target.kind, family, tuned)
+    dialect = schedule.dialect(target.arch)
+    routes = schedule.FAMILIES[family](dialect, outputs, settings)
+
+    plan = _Plan(dialect)
+    described = [plan.describe(route) for route in routes]
+    code, source, placement = backend.generate(plan.functions, dialect.target, target.arch)
+    header = {
+        "kernel": str(kernel),
+        "target": str(target),
+        "operands": [
+            *sorted(stages.inputs(outputs)),
+            *(t.op.name for t in stages.results(outputs)),
+        ],
+        "outputs": [stages.element_type(tensor) for tensor in stages.results(outputs)],
+        "checked": len(stages.results(outputs)) < len(outputs),
+        "scalars": plan.scalars,
+        "settings": settings,
+        "tuned": origins,
+        "entries": {name: entry | placement[name] for name, entry in plan.entries.items()},
+        "routes": described,
+        "formulas": plan.formulas.rows,
+    }
+    return Module.encode(header, code, source)
+
+
+class _Plan:
+    """Turns routes into data. Launches that differ only in their arguments share one entry."""
+
+    def __init__(self, dialect: builder.Dialect) -> None:
+        self._dialect = dialect
+        self._names: dict[tvm_ffi.StructuralKey, str] = {}
+        self.formulas = Table()
+        self.functions: dict[str, tirx.PrimFunc] = {}
+        self.entries: dict[str, dict[str, Any]] = {}
+        self.scalars: dict[str, str] = {}
+
+    def describe(self, route: builder.Route) -> dict[str, Any]:
+        temporaries: dict[str, Any] = {}
+        for k in route.launches:
+            for name, size in k.temporaries.items():
+                temporaries[name] = most(temporaries.get(name, 0), size)
+        return {
+            "regime": route.regime,
+            "when": self.formulas.add(route.when),
+            "temporaries": {name: self.formulas.add(size) for name, size in temporaries.items()},
+            "launches": [self._launch(k) for k in route.launches],
+        }
+
+    def _launch(self, k: builder.Kernel) -> dict[str, Any]:
+        add, entry = self.formulas.add, self._entry(k)
+        self.scalars |= k.scalars
+        arguments = [[a.buffer, add(a.value)] if a.buffer else add(a.value) for a in k.arguments]
+        return {
+            "entry": entry,
+            "tasks": add(k.tasks),
+            "workers": add(k.workers),
+            "arguments": arguments,
+        }
+
+    def _entry(self, k: builder.Kernel) -> str:
+        function = self._dialect.function(k)
+        key = tvm_ffi.StructuralKey(function)
+        if key not in self._names:
+            name = self._names[key] = f"tk_{k.name}_{len(self._names)}"
+            attributes = {"global_symbol": name, "target": self._dialect.target}
+            self.functions[name] = function.with_attr(attributes)
+            self.entries[name] = {"threads": k.threads, "vector": k.vector}
+        return self._names[key]

@@ -1,0 +1,1 @@
+"""Each family of operations on views: its checks, canonical problem and launches."""

@@ -1,0 +1,1 @@
+"""Devices, arrays, and finding and launching modules. Nothing here imports TVM."""

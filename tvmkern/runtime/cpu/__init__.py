@@ -1,0 +1,88 @@
+"""The CPU backend."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import threading
+from typing import Any
+
+import numpy as np
+
+from .. import dtypes
+from ..backend import Backend, Program
+from ..layout import address_of
+from ..module import SCRATCH_ALIGNMENT, Launches, Pointer
+from . import hardware, threads
+from .image import entry_point
+
+_KEPT_SCRATCH = 1 << 22
+
+
+def discover() -> list[Backend]:
+    return [Cpu()]
+
+
+class HostBlock:
+    __slots__ = ("_memory", "address", "stream")
+
+    def __init__(self, nbytes: int) -> None:
+        self._memory = np.empty(nbytes + SCRATCH_ALIGNMENT, np.uint8)
+        self.address = (address_of(self._memory) + SCRATCH_ALIGNMENT - 1) & -SCRATCH_ALIGNMENT
+        self.stream = 0
+
+
+class _Workspace(threading.local):
+    """Each calling thread's flag and scratch. Pages of the scratch cost nothing until used."""
+
+    def __init__(self) -> None:
+        flag = ctypes.c_uint32()
+        self.parts = (flag, ctypes.addressof(flag), HostBlock(_KEPT_SCRATCH))
+
+
+class Cpu(Backend):
+    kind, index, dtypes = "cpu", 0, dtypes.ALL
+
+    def __init__(self) -> None:
+        self.targets, self.units = hardware.targets(), hardware.thread_count()
+        self.name = hardware.name()
+        self._workspace = _Workspace()
+
+    def allocate(self, nbytes: int, stream: int) -> HostBlock:
+        return HostBlock(nbytes)
+
+    def upload(self, address: int, host: np.ndarray[Any, Any], stream: int) -> None:
+        ctypes.memmove(address, address_of(host), host.nbytes)
+
+    def download(self, host: np.ndarray[Any, Any], address: int, stream: int) -> None:
+        ctypes.memmove(address_of(host), address, host.nbytes)
+
+    def synchronize(self) -> None:
+        """Calls on the CPU finish before they return."""
+
+    def bind(self, launches: Launches, watch: bool) -> Program:
+        steps = []
+        for launch in launches.launches:
+            pointers = [tuple(a) for a in launch.arguments if isinstance(a, Pointer)]
+            scalars = launch.arguments[len(pointers) :]
+            pack = struct.Struct(f"{len(pointers)}Q").pack
+            tail = struct.pack(f"{len(scalars)}q", *scalars)
+            function = entry_point(launches.module, launch.entry)
+            steps.append((function, pack, pointers, tail, launch.tasks, launch.workers))
+        workspace, scratch_bytes = self._workspace, launches.scratch_bytes
+
+        def program(addresses: list[int], stream: int) -> bool:
+            flag, flag_address, scratch = workspace.parts
+            if scratch_bytes > _KEPT_SCRATCH:
+                scratch = HostBlock(scratch_bytes)
+            flag.value = 0
+            addresses += (scratch.address, flag_address)
+            for function, pack, pointers, tail, tasks, workers in steps:
+                arguments = pack(*[addresses[slot] + offset for slot, offset in pointers]) + tail
+                if workers > 1:
+                    threads.share(function, arguments, tasks, workers)
+                else:
+                    function(arguments, 0, tasks, 0)
+            return watch and flag.value != 0
+
+        return program

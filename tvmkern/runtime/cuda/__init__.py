@@ -1,0 +1,191 @@
+"""The CUDA backend, in each device's primary context, which PyTorch and CuPy share."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import c_int, c_size_t, c_uint64, c_void_p
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..._errors import DeviceError
+from .. import dtypes
+from ..backend import Backend, Program
+from ..layout import address_of
+from ..module import Launch, Launches, Module, Pointer
+from ..pool import Pool, PooledBlock
+from ..targets import Target
+from .driver import Driver, LaunchConfig
+
+_MULTIPROCESSORS, _MAJOR, _MINOR = 16, 75, 76
+_MAX_ARGUMENTS = 128
+_OLDEST = 50
+
+
+def discover() -> list[Backend]:
+    driver = Driver()
+    count = driver.get(c_int, "cuDeviceGetCount")
+    if not count:
+        raise DeviceError("the driver sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES")
+    return [Cuda(driver, index) for index in range(count)]
+
+
+def torch_stream(index: int) -> int:
+    return sys.modules["torch"]._C._cuda_getCurrentRawStream(index)  # type: ignore[no-any-return]
+
+
+def cupy_stream(index: int) -> int:
+    return sys.modules["cupy"].cuda.get_current_stream(index).ptr  # type: ignore[no-any-return]
+
+
+class _Arguments(threading.local):
+    """Each thread's argument words, and the table of pointers to them that a launch takes."""
+
+    def __init__(self) -> None:
+        words = (c_uint64 * _MAX_ARGUMENTS)()
+        start = ctypes.addressof(words)
+        self.parts = (words, (c_void_p * _MAX_ARGUMENTS)(*range(start, start + 8 * len(words), 8)))
+
+
+class Cuda(Backend):
+    kind, dtypes = "cuda", dtypes.ALL
+
+    def __init__(self, driver: Driver, index: int) -> None:
+        self._driver, self.index = driver, index
+        self._device = driver.get(c_int, "cuDeviceGet", index)
+        name = ctypes.create_string_buffer(256)
+        driver.call("cuDeviceGetName", name, len(name), self._device)
+        self.name = name.value.decode()
+        self.units, major, minor = (
+            driver.get(c_int, "cuDeviceGetAttribute", attribute, self._device)
+            for attribute in (_MULTIPROCESSORS, _MAJOR, _MINOR)
+        )
+        # A module for an older card runs through its PTX.
+        self.targets = tuple(
+            Target("cuda", f"sm_{n}") for n in range(10 * major + minor, _OLDEST - 1, -1)
+        )
+        memory = driver.get(c_size_t, "cuDeviceTotalMem_v2", self._device)
+        self._pool = Pool(self._allocate, self._free, memory // 8)
+        self._modules: dict[Module, c_void_p] = {}
+        self._flags: list[ctypes.c_uint32] = []
+        self._arguments = _Arguments()
+
+    @cached_property
+    def _context(self) -> int:
+        return self._driver.get(c_void_p, "cuDevicePrimaryCtxRetain", self._device)
+
+    @contextmanager
+    def _current(self) -> Iterator[Driver]:
+        """Make this device's context current, and put back any that the caller had."""
+        driver = self._driver
+        previous = driver.get(c_void_p, "cuCtxGetCurrent")
+        if previous != self._context:
+            driver.call("cuCtxSetCurrent", c_void_p(self._context))
+        try:
+            yield driver
+        finally:
+            # With none, device 0 stays current, as it would after any CUDA runtime call.
+            if previous != self._context and (previous or self.index):
+                driver.call("cuCtxSetCurrent", c_void_p(previous))
+
+    def current_stream(self) -> int:
+        """PyTorch's or CuPy's current stream, if the caller has switched to one."""
+        torch = sys.modules.get("torch")
+        if torch and torch.cuda._initialized and (stream := torch_stream(self.index)):
+            return stream
+        return cupy_stream(self.index) if "cupy" in sys.modules else 0
+
+    def allocate(self, nbytes: int, stream: int) -> PooledBlock:
+        return self._pool.take(nbytes, stream)
+
+    def _allocate(self, nbytes: int) -> int:
+        with self._current() as driver:
+            return driver.get(c_uint64, "cuMemAlloc_v2", c_size_t(nbytes))
+
+    def _free(self, address: int) -> None:
+        with self._current() as driver:
+            driver.call("cuMemFree_v2", c_uint64(address))
+
+    def _copy(self, name: str, to: int, source: int, nbytes: int, stream: int) -> None:
+        with self._current() as driver:
+            driver.call(name, c_uint64(to), c_uint64(source), c_size_t(nbytes), c_void_p(stream))
+            driver.call("cuStreamSynchronize", c_void_p(stream))
+
+    def upload(self, address: int, host: np.ndarray[Any, Any], stream: int) -> None:
+        self._copy("cuMemcpyHtoDAsync_v2", address, address_of(host), host.nbytes, stream)
+
+    def download(self, host: np.ndarray[Any, Any], address: int, stream: int) -> None:
+        self._copy("cuMemcpyDtoHAsync_v2", address_of(host), address, host.nbytes, stream)
+
+    def synchronize(self) -> None:
+        with self._current() as driver:
+            driver.call("cuCtxSynchronize")
+
+    def _function(self, module: Module, entry: str) -> c_void_p:
+        with self._current() as driver:
+            if module not in self._modules:
+                self._modules[module] = c_void_p(
+                    driver.get(c_void_p, "cuModuleLoadData", module.code)
+                )
+            return c_void_p(
+                driver.get(c_void_p, "cuModuleGetFunction", self._modules[module], entry.encode())
+            )
+
+    @cached_property
+    def _unread_flag(self) -> PooledBlock:
+        return self._pool.take(4, 0)
+
+    def _take_flag(self) -> ctypes.c_uint32:
+        """A word of pinned host memory, which kernels write to directly."""
+        try:
+            return self._flags.pop()
+        except IndexError:
+            with self._current() as driver:
+                return ctypes.c_uint32.from_address(
+                    driver.get(c_void_p, "cuMemAllocHost_v2", c_size_t(4))
+                )
+
+    def _step(self, module: Module, launch: Launch) -> tuple[Any, ...]:
+        pointers = [tuple(a) for a in launch.arguments if isinstance(a, Pointer)]
+        scalars = launch.arguments[len(pointers) :]
+        pack = struct.Struct(f"{len(pointers)}Q{8 * len(scalars)}s").pack_into
+        shape = ((launch.tasks, 1, 1), (module.entries[launch.entry]["threads"], 1, 1))
+        tail = struct.pack(f"{len(scalars)}q", *scalars)
+        default = ctypes.byref(LaunchConfig(*shape))
+        return self._function(module, launch.entry), pack, pointers, tail, shape, default
+
+    def bind(self, launches: Launches, watch: bool) -> Program:
+        steps = [self._step(launches.module, launch) for launch in launches.launches]
+        arguments, scratch_bytes, take = self._arguments, launches.scratch_bytes, self._pool.take
+        launch, unread_flag = self._driver.library.cuLaunchKernelEx, self._unread_flag.address
+
+        def enqueue(addresses: list[int], stream: int, flag: int = unread_flag) -> bool:
+            scratch = take(scratch_bytes, stream) if scratch_bytes else None
+            addresses += (scratch.address if scratch else 0, flag)
+            words, table = arguments.parts
+            for function, pack, pointers, tail, shape, default in steps:
+                pack(words, 0, *[addresses[slot] + offset for slot, offset in pointers], tail)
+                config = ctypes.byref(LaunchConfig(*shape, 0, stream)) if stream else default
+                # Asking for the context first would slow every call; it is nearly always ours.
+                if launch(config, function, table, None):
+                    with self._current() as driver:
+                        driver.call("cuLaunchKernelEx", config, function, table, None)
+            return False
+
+        def enqueue_and_watch(addresses: list[int], stream: int) -> bool:
+            flag = self._take_flag()
+            flag.value = 0
+            enqueue(addresses, stream, ctypes.addressof(flag))
+            with self._current() as driver:
+                driver.call("cuStreamSynchronize", c_void_p(stream))
+            raised = flag.value != 0
+            self._flags.append(flag)
+            return raised
+
+        return enqueue_and_watch if watch else enqueue

@@ -1,0 +1,39 @@
+"""The cache folder, and writing files so that no reader sees half of one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("TVMKERN_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs  # not needed to run from a bundle
+
+    return platformdirs.user_cache_path("tvmkern")
+
+
+def private_folder(*names: str) -> Path:
+    """A folder in the cache that only its owner can enter; made if it is missing."""
+    folder = cache_folder()
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    for name in names:
+        folder /= name
+        folder.mkdir(0o700, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole, and is removed if writing fails."""
+    partial = path.with_name(f".{os.urandom(6).hex()}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,219 @@
+"""Where one call happens: its device and stream, its memory, and the launches that it makes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import canonical, dtypes, modules
+from .backend import Backend, Program
+from .catalogue import Kernel
+from .layout import Layout, View
+from .module import Launches
+
+Symbols = tuple[tuple[str, float], ...]
+_KEPT_CONSTANT = 1 << 16
+
+
+class NoRouteError(Exception):
+    """The module has no launches for this problem, so the caller must compose it from others."""
+
+
+class Step(NamedTuple):
+    """One module's launches, as a call made them."""
+
+    kernel: Kernel
+    launches: Launches
+    program: Program | None
+    operands: Sequence[View]
+
+
+def plan(
+    backend: Backend, kernel: Kernel, symbols: Symbols, skews: tuple[int, ...]
+) -> Launches | None:
+    module, _ = modules.find(kernel, backend)
+    placed = {f"{name}.skew": skew for name, skew in zip(module.operands, skews, strict=True)}
+    return module.plan({"units": backend.units, **placed, **dict(symbols)})
+
+
+@lru_cache(maxsize=4096)
+def _bound(
+    backend: Backend, kernel: Kernel, symbols: Symbols, skews: tuple[int, ...], watch: bool, _: str
+) -> tuple[Launches, Program] | None:
+    launches = plan(backend, kernel, symbols, skews)
+    return launches and (launches, backend.bind(launches, watch and launches.checked))
+
+
+@lru_cache(maxsize=256)
+def _constant(backend: Backend, stream: int, data: bytes) -> Any:
+    block = backend.allocate(len(data), stream)
+    backend.upload(block.address, np.frombuffer(data, np.uint8), stream)
+    return block
+
+
+class Site:
+    """Subclasses say how results are allocated and handed back, for each kind of array."""
+
+    def __init__(self, backend: Backend, stream: int = 0) -> None:
+        self.backend, self.stream = backend, stream
+        self.steps: list[Step] = []
+        """The first two; enough to tell whether a call can be repeated without planning."""
+        self.constants: list[View] = []
+        self.has_read = False
+
+    def empty(self, layout: Layout) -> View:
+        """Uninitialised memory in a dense layout."""
+        block = self.backend.allocate(layout.nbytes, self.stream)
+        return View(self.backend, block.address, layout, block)
+
+    def export(self, view: View) -> Any:
+        """A view that `empty` gave, as the caller's kind of array."""
+        raise NotImplementedError
+
+    def output(
+        self, layout: Layout, out: View | None, *inputs: View, in_place: bool = False
+    ) -> View:
+        """Where to write a result: `out` itself if a kernel can, or else new memory.
+
+        With `in_place`, an input may lie exactly under it.
+        """
+        if out is None:
+            return self.empty(layout)
+        check_out(out.layout, layout)
+        clear = all(not out.overlaps(x) or (in_place and out.coincides(x)) for x in inputs)
+        return out if clear and out.layout == layout else self.empty(layout)
+
+    def run(
+        self, kernel: Kernel, operands: Sequence[View], *, watch: bool = False, **symbols: float
+    ) -> bool:
+        """Launch a module on its inputs and outputs. With `watch`, tells whether its check failed."""
+        addresses = [view.address for view in operands]
+        skews = tuple([address & 15 for address in addresses])
+        # 0.0 and -0.0 are equal keys, so the one scalar where they differ is also keyed by its text.
+        bound = _bound(
+            self.backend, kernel, tuple(symbols.items()), skews, watch, repr(symbols.get("initial"))
+        )
+        if bound is None:
+            raise NoRouteError
+        if len(self.steps) < 2:
+            self.steps.append(Step(kernel, *bound, operands if not self.steps else ()))
+        return bound[1](addresses, self.stream)
+
+    def read(self, view: View) -> np.ndarray[Any, Any]:
+        """A copy on the host."""
+        self.has_read = True
+        if not view.layout.is_dense:
+            view = self.copy(view)
+        host = host_array(view.layout)
+        if host.size:
+            self.backend.download(_bytes_of(host), view.address, self.stream)
+        return host
+
+    def upload(self, host: np.ndarray[Any, Any]) -> View:
+        layout = layout_of(host)
+        if not layout.is_dense:
+            return self.upload(host.copy("K"))
+        view = Site.empty(self, layout)
+        if host.size:
+            self.backend.upload(view.address, _bytes_of(host), self.stream)
+        return view
+
+    def constant(self, host: np.ndarray[Any, Any]) -> View:
+        """A small C-contiguous table or scalar, uploaded once for many calls."""
+        if host.nbytes > _KEPT_CONSTANT:
+            return self.upload(host)
+        block = _constant(self.backend, self.stream, host.tobytes())
+        self.constants.append(View(self.backend, block.address, layout_of(host), block, False))
+        return self.constants[-1]
+
+    def pointwise(self, op: str, inputs: Sequence[View], out: View, **symbols: float) -> View:
+        """Run an elementwise kernel. The inputs, in the order of their names, broadcast to `out`."""
+        if not out.layout.size:
+            return out
+        kernel, views = Kernel(op, inputs[0].dtype, out.dtype), [*inputs, out]
+        names = modules.find(kernel, self.backend)[0].operands
+        axes = canonical.merged_axes([view.layout.broadcast(out.shape) for view in views])
+        # Axes beyond the kernel's rank are looped over here, so they should be the shortest.
+        by_length = sorted(range(len(axes) - 1), key=lambda axis: axes[axis][0])
+        outside = by_length[: max(len(axes) - canonical.POINTWISE_RANK, 0)]
+        inside = [axis for i, axis in enumerate(axes) if i not in outside]
+        padding = [(1, (0,) * len(views))] * (canonical.POINTWISE_RANK - len(inside))
+        for axis, (length, strides) in enumerate(padding + inside):
+            symbols[f"extent{axis}"] = length
+            symbols |= {
+                f"{name}.stride{axis}": step for name, step in zip(names, strides, strict=True)
+            }
+        if not outside:
+            self.run(kernel, views, watch=False, **symbols)
+            return out
+        for index in product(*(range(axes[axis][0]) for axis in outside)):
+            offsets = [
+                sum(i * axes[axis][1][v] for i, axis in zip(index, outside, strict=True))
+                for v in range(len(views))
+            ]
+            moved = [
+                view.seen_as(view.layout, offset)
+                for view, offset in zip(views, offsets, strict=True)
+            ]
+            self.run(kernel, moved, watch=False, **symbols)
+        return out
+
+    def assign(self, out: View, source: View) -> View:
+        """`out[...] = source`, converting as `astype` does. The two must not overlap."""
+        integers = source.dtype in dtypes.INTEGERS and out.dtype in dtypes.INTEGERS
+        if source.dtype == out.dtype or (
+            integers and dtypes.unsigned(source.dtype) == dtypes.unsigned(out.dtype)
+        ):
+            bits = dtypes.unsigned(out.dtype)
+            self.pointwise("convert", [source.retyped(bits)], out.retyped(bits))
+        elif out.dtype in dtypes.SIGNED:
+            self.pointwise("convert", [source], out.retyped(dtypes.unsigned(out.dtype)))
+        else:
+            self.pointwise("convert", [source], out)
+        return out
+
+    def copy(self, view: View, layout: Layout | None = None) -> View:
+        return self.assign(self.empty(layout or view.layout.compact()), view)
+
+    def zeros(self, layout: Layout) -> View:
+        zero = self.constant(np.zeros((), dtypes.unsigned(layout.dtype)))
+        return self.assign(self.empty(layout), zero.retyped(layout.dtype))
+
+    def lines(self, x: View, axes: Sequence[int], **needs: bool) -> tuple[View, canonical.Lines]:
+        """`x` in canonical form along `axes`; copied only if its layout leaves no other way."""
+        found = canonical.as_lines(x.layout, axes, **needs)
+        if found is None:
+            return self.lines(
+                self.copy(x, canonical.gathered(x.layout, axes, **needs)), axes, **needs
+            )
+        return x, found
+
+
+def check_out(out: Layout, result: Layout) -> None:
+    if out.shape != result.shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}")
+    if out.dtype != result.dtype:
+        raise TypeError(f"out has dtype {out.dtype}, but the result has dtype {result.dtype}")
+
+
+def layout_of(array: Any) -> Layout:
+    """Of an aligned NumPy or CuPy array."""
+    name, size = dtypes.name_of(array.dtype), array.itemsize
+    return Layout.of(array.shape, [step // size for step in array.strides], name)
+
+
+def host_array(layout: Layout, library: Any = np) -> Any:
+    """An uninitialised NumPy (or CuPy) array in a dense layout."""
+    dtype, order = dtypes.to_numpy(layout.dtype), layout.order
+    if order == sorted(order):
+        return library.empty(layout.shape, dtype)
+    physical = library.empty([layout.shape[axis] for axis in order], dtype)
+    return physical.transpose([order.index(axis) for axis in range(len(order))])
+
+
+def _bytes_of(dense: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    return dense.ravel("K").view(np.uint8)

@@ -1,0 +1,1 @@
+"""The search for schedule parameters, and the logs that record it."""
