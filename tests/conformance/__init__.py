@@ -1,0 +1,1 @@
+"""The public contract, checked through the `device` fixture on every device."""

@@ -1,0 +1,160 @@
+"""Shapes that reach every regime of every schedule, and lie on both sides of its tile edges."""
+
+import zlib
+from typing import NamedTuple
+
+from .harness import is_emulated, is_gpu
+
+
+def around(*edges):
+    return [edge + step for edge in edges for step in (-1, 0, 1)]
+
+
+class Cases(NamedTuple):
+    """Each case is a shape, followed by what its family's test needs."""
+
+    regimes: list
+    """Small ones that between them reach each regime on each target."""
+    edges: list
+    long: list
+    """Slices that are cut into parts, or shared between threads."""
+    featured: set
+    """The (operation, dtype) pairs that get every case on every device."""
+
+    def on(self, device, name, dtype):
+        """A GPU takes the whole product. On an emulated one most pairs take one regime each."""
+        if is_gpu(device) or (name, dtype) in self.featured:
+            if is_emulated(device):
+                return self.regimes + self.edges[::2] + self.long[:2]
+            return self.regimes + self.edges + self.long
+        if is_emulated(device):
+            turn = zlib.crc32(f"{name} {dtype}".encode())
+            return [self.regimes[turn % len(self.regimes)]]
+        return self.regimes + self.long[:1]
+
+
+# (shape, axis)
+REDUCTIONS = Cases(
+    regimes=[
+        ((70, 2), 1),
+        ((1030, 3), 1),
+        ((67, 4), 1),
+        ((5, 7, 3), 1),
+        ((4500,), None),
+        ((1100, 70), 1),
+        ((1100, 3), 0),
+        ((70, 136), 0),
+        ((2, 70, 67), 1),
+        ((3, 5, 150), (0, 2)),
+    ],
+    edges=[
+        *(((n,), None) for n in (1, 2, *around(4, 8, 16, 32, 64, 128, 1024, 2048, 4096, 16384))),
+        *(((rows, 3), 1) for rows in around(64, 1024, 4096)),
+        *(((1100, n), 1) for n in (1, 5, *around(16, 64))),
+        *(((5, n), 1) for n in around(256, 4096)),
+        *(((n, 3), 0) for n in around(64, 128, 256, 512, 2720)),
+        *(((530, width), 0) for width in (2, 4, 5, 12, *around(8, 16, 32, 64))),
+        *(((n, 72), 0) for n in (1, *around(8, 64, 128))),
+        *(((9, width), 0) for width in (4092, 4100, *around(128, 1024, 4096))),
+        ((3, 4, 600, 3), (0, 2)),
+        ((3, 2, 35, 68), (0, 2)),
+        ((4, 1100, 9), (0, 2)),
+        ((3, 4, 5, 2), (0, 2)),
+        ((3, 4, 5, 6, 7), (0, 2, 4)),
+        ((2, 601, 3), 1),
+        ((6, 7), ()),
+    ],
+    long=[
+        ((140_001,), None),
+        ((50_001, 3), 0),
+        *(((n,), None) for n in around(32768, 131072)),
+        ((3, 270_001), 1),
+        ((600, 1100), 1),
+        ((4100, 132), 0),
+        ((2, 2100, 131), 1),
+        ((9000, 2, 33), (0, 2)),
+        ((3, 2, 140_001), (0, 2)),
+        ((30_000, 2, 3, 3), (0, 2)),
+    ],
+    featured={("sum", "uint8"), ("argmax", "float32"), ("nanvar", "float32"), ("stats", "float32")},
+)
+
+# (shape, axis)
+SCANS = Cases(
+    regimes=[((300, 3), 1), ((9000,), None), ((600, 50), 1), ((300, 3), 0), ((2, 130, 67), 1)],
+    edges=[
+        *(((n,), None) for n in (1, 2, *around(5, 8, 15, 32, 256, 480, 512, 3840, 7680))),
+        *(((600, n), 1) for n in around(5, 15, 30)),
+        *(((rows, 4), 1) for rows in around(256)),
+        *(((n, 35), 0) for n in (1, *around(5, 64, 120, 240))),
+        *(((70, width), 0) for width in (2, *around(8, 16, 32, 256))),
+        *(((7, width), 0) for width in around(4096)),
+        ((3, 1920, 2), 1),
+        ((4, 5, 6), None),
+    ],
+    long=[((300_001,), None), ((20_001, 3), 0), ((3, 100_001), 1), ((2100, 260), 0)],
+    featured={("cumsum", "uint8"), ("cumsum", "float32")},
+)
+
+# (shape, axis, window)
+WINDOWS = Cases(
+    regimes=[
+        ((300, 7), 1, 3),
+        ((3, 4500), 1, 31),
+        ((5, 700), 1, 5),
+        ((300, 3), 0, 9),
+        ((2, 70, 290), 1, 17),
+        ((5000,), 0, 1201),
+        ((30_000,), 0, 12_001),
+    ],
+    edges=[
+        *(((3, 200), 1, w) for w in (*range(1, 12), 15, 16, 19, 21, 29, 33, 63, 65, 79, 81)),
+        *(((2, 200), 1, w) for w in (199, 200, 201, 397, 399, 401, 10**12)),
+        *(((2, 9000), 1, w) for w in (181, 195, 197, 319, 321, 383, 387, 767, 771, 1281, 3001)),
+        *(((2, n), 1, 5) for n in (1, 2, *around(4, 10, 14, 32, 64, 128, 3832, 3836))),
+        *(((n,), 0, 31) for n in around(3780, 3810, 4096, 8072, 8132, 16384)),
+        *(((40, width), 0, 7) for width in (2, *around(16, 32, 64, 128, 256, 512))),
+        *(((n, 70), 0, 7) for n in (1, *around(228, 234, 480))),
+        *(((700, 20), 0, w) for w in (79, 83, 159, 163, 501, 10**12)),
+        *(((20_000,), 0, w) for w in (2943, 2947, 4709, 4713, 5887, 5891, 9419, 9423)),
+    ],
+    long=[
+        ((30_000, 2), 0, 10_001),
+        ((2, 40_000), 1, 10**12),
+        ((200_001,), 0, 65_537),
+        ((150, 1020), 1, 101),
+        ((1500, 300), 0, 301),
+        ((12_000, 70), 0, 11_001),
+    ],
+    featured={("moving_min", "uint8"), ("opening", "float32"), ("moving_mean", "float32")},
+)
+
+# (shape, axis, bins)
+HISTOGRAMS = Cases(
+    regimes=[((5000,), None, 100), ((1500, 3), 0, 17), ((9, 40), 1, 120), ((20, 70), 0, 5)],
+    edges=[
+        *(((n,), None, 7) for n in (1, *around(8, 16, 32, 256, 1024, 2048, 8192, 32768))),
+        *(((1100, width), 0, 9) for width in (2, 4, 7, *around(32, 64))),
+        *(((70_000,), None, bins) for bins in (1, 256, *around(8191, 16383))),
+        ((3, 1501), 1, 50),
+        ((2, 1201, 3), 1, 20),
+        ((3, 4, 500), (0, 2), 20),
+    ],
+    long=[((300_001,), None, 100), ((100_001, 3), 0, 100), ((300_001,), None, 100_000)],
+    featured={("bincount", "uint8"), ("histogram", "float32")},
+)
+
+# (shape, the shape of an operand in Fortran's order)
+ARITHMETIC = Cases(
+    regimes=[((9001,), (9001,)), ((30, 7), (30, 1)), ((5, 1040), (1040,)), ((9, 300), (9, 300))],
+    edges=[
+        *(((n,), (n,)) for n in (1, 2, *around(4, 16, 64, 512, 2048, 4096, 8192, 32768))),
+        *(((3, n), (3, 1)) for n in (1040, *around(128, 256, 1024))),
+        ((2, 1, 3, 1, 2, 1), (3, 1, 2, 1, 5)),
+        ((4, 1, 3), (5, 1)),
+        ((50,), ()),
+        ((), ()),
+    ],
+    long=[((140_001,), (140_001,)), ((1100, 1001), (1001,))],
+    featured={("saturating_add", "uint8"), ("saturating_sub", "int32")},
+)

@@ -1,0 +1,67 @@
+"""Options and fixtures for every test."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tvmkern as tk
+from tvmkern.runtime import devices
+
+pytest.register_assert_rewrite("tests.conformance.harness")
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        action="append",
+        metavar="NAME",
+        help="a device to test, such as cpu or cuda:1; repeatable; by default all that are present",
+    )
+    parser.addoption("--large", action="store_true", help="also test more than 2**32 elements")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "large: needs about 10 GiB; runs only with --large")
+    config.addinivalue_line("markers", "sanitize: a quick sample of each family and regime")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("large") and not item.config.getoption("--large"):
+        pytest.skip("needs --large")
+
+
+def _present():
+    found = tk.devices()
+    names = [str(each) for each in found]
+    required = os.environ.get("CI") == "true" and all(each.kind != "vulkan" for each in found)
+    return [*names, "vulkan"] if required else names
+
+
+def pytest_generate_tests(metafunc):
+    if "device_name" in metafunc.fixturenames:
+        names = metafunc.config.getoption("--device") or _present()
+        metafunc.parametrize("device_name", names, scope="session")
+
+
+@pytest.fixture(scope="session")
+def device(device_name):
+    """Each device under test. One that is missing fails, with the cause and the cure."""
+    return devices.describe(devices.resolve(device_name))
+
+
+@pytest.fixture(scope="session")
+def spectra():
+    """The measured spectra by name: raman_linescan, ftir_map and xrd_tio2."""
+    folder = os.environ.get("TVMKERN_TEST_DATA")
+    if not folder:
+        pytest.skip("TVMKERN_TEST_DATA is not set")
+    names = ("raman_linescan", "ftir_map", "xrd_tio2")
+    return {name: np.load(Path(folder, f"{name}.npy")) for name in names}
