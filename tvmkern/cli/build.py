@@ -3,61 +3,70 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 
+from .._errors import DeviceError
 from ..runtime import bundle, devices, selection
 from ..runtime.builder import build_all
 from ..runtime.cache import Spec
 from ..runtime.cpu.hardware import thread_count
+from ..runtime.files import cache_folder
 from ..runtime.targets import Target
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--target",
-        action="append",
-        default=[],
-        metavar="KIND[:ARCH]",
-        help="by default, the detected hardware",
-    )
-    parser.add_argument("--op", action="append", default=[], help="by default, every operation")
-    parser.add_argument(
-        "--dtype", action="append", default=[], metavar="T", help="by default, every dtype"
-    )
+    for flag, metavar, default in (
+        ("--target", "KIND[:ARCH]", "the detected hardware"),
+        ("--op", "OP", "every operation"),
+        ("--dtype", "T", "every dtype"),
+    ):
+        text = f"may be repeated; by default, {default}"
+        parser.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
     parser.add_argument("--out", type=Path, metavar="DIR", help="write, or add to, a bundle")
     parser.add_argument(
-        "-j", "--jobs", type=int, metavar="N", help="compiler processes; by default one a core"
+        "-j", "--jobs", type=int, metavar="N", help="compiler processes; by default, one a core"
     )
 
 
-def _targets(names: list[str]) -> dict[Target, str | None]:
-    """Each target, with the name of the device that it is built for, if that is at hand."""
-    if not names:
-        return {each.targets[0]: each.name for each in devices.usable() if not each.is_software}
-    chosen: dict[Target, str | None] = {}
-    for name in names:
-        if name in ("cpu", "cuda"):
-            chosen |= {each.targets[0]: each.name for each in devices.backends(name)}
-        else:
-            chosen[Target.parse(name)] = None
-    return chosen
+def _targets(name: str) -> list[Target]:
+    if name not in ("cpu", "cuda"):
+        return [Target.parse(name)]
+    try:
+        return [each.targets[0] for each in devices.backends(name)]
+    except DeviceError as error:
+        raise DeviceError(f"{error}, or name an architecture, as in cuda:sm_90") from None
+
+
+def _device_names(target: Target) -> list[str | None]:
+    """The devices here that can run it. Each looks for the module that its own logs describe."""
+    with suppress(DeviceError):
+        here = [each.name for each in devices.backends(target.kind) if target in each.targets]
+        return list(dict.fromkeys(here)) or [None]
+    return [None]
 
 
 def execute(options: argparse.Namespace) -> None:
     if options.jobs is not None and options.jobs < 1:
         raise ValueError(f"-j must be at least 1, not {options.jobs}")
-    targets = _targets(options.target)
-    specs = [
-        Spec.best(kernel, target, device_name)
-        for target, device_name in targets.items()
+    named = [target for name in options.target for target in _targets(name)]
+    targets = dict.fromkeys(
+        named or [each.targets[0] for each in devices.usable() if not each.is_software]
+    )
+    wanted = (
+        Spec.best(kernel, target, name)
+        for target in targets
+        for name in _device_names(target)[: 1 if options.out else None]  # a bundle has room for one
         for kernel in selection.select(options.op, options.dtype, target)
-    ]
+    )
+    specs = missing = list({spec.path: spec for spec in wanted}.values())
     if options.out:
-        bundle.check_destination(options.out)
-    built = build_all(specs, options.jobs or thread_count())
-    if options.out:
-        bundle.write(options.out, specs)
-    place = options.out or specs[0].path.parents[2]
+        existing = bundle.Bundle(options.out, may_be_new=True)
+        missing = [spec for spec in specs if not existing.has(spec)]
+    built = build_all(missing, options.jobs or thread_count())
+    if options.out and missing:
+        bundle.add(options.out, missing)
     print(
-        f"{', '.join(map(str, targets))}: {built} built, {len(specs) - built} up to date, in {place}"
+        f"{', '.join(map(str, targets))}: {built} built, {len(specs) - built} up to date, "
+        f"in {options.out or cache_folder()}"
     )

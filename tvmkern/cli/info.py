@@ -9,13 +9,14 @@ from collections import Counter
 from typing import Any
 
 from .. import __version__
-from .._errors import DeviceError
+from .._errors import BundleError, DeviceError
 from ..runtime import catalogue, devices, modules
 from ..runtime.backend import Backend
 from ..runtime.files import cache_folder
 
 _NOTES = {
-    "metal": "Metal has not been run on Apple hardware; to run the suite on a Mac: ./scripts/test --device metal"
+    "metal": "Metal has not been run on Apple hardware; "
+    "to run the suite on a Mac: ./scripts/test --device metal"
 }
 
 
@@ -25,7 +26,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _device(backend: Backend) -> dict[str, Any]:
     kernels = [kernel for kernel in catalogue.kernels() if {*kernel[1:]} <= {*backend.dtypes}]
-    found = {str(kernel): modules.prebuilt(kernel, backend) for kernel in kernels}
+    files: dict[str, str | None] = {}
+    problems: dict[str, None] = {}
+    for kernel in kernels:
+        try:
+            found = modules.prebuilt(kernel, backend)
+        except BundleError as error:
+            found = problems[str(error)] = None
+        files[str(kernel)] = str(found[1]) if found else None
     return {
         "device": str(backend),
         "kind": backend.kind,
@@ -33,7 +41,8 @@ def _device(backend: Backend) -> dict[str, Any]:
         "name": backend.name,
         "arch": backend.targets[0].arch,
         "dtypes": backend.dtypes,
-        "modules": {kernel: each and str(each[1]) for kernel, each in found.items()},
+        "modules": files,
+        "problems": list(problems),
     }
 
 
@@ -63,16 +72,16 @@ def execute(options: argparse.Namespace) -> None:
     if options.json:
         print(json.dumps(report, indent=2))
         return
-    print(
-        f"tvmkern {report['version']}\ncache: {report['cache']}\nbundle: {report['bundle'] or 'none'}\n"
-    )
+    print(f"tvmkern {report['version']}")
+    print(*(f"{name}: {report[name] or 'none'}" for name in ("cache", "bundle")), "", sep="\n")
     for device in report["devices"]:
-        print(
-            f"{device['device']}: {device['name']} ({device['arch']})\n  dtypes: {' '.join(device['dtypes'])}"
-        )
+        print(f"{device['device']}: {device['name']} ({device['arch']})")
+        print(f"  dtypes: {' '.join(device['dtypes'])}")
         folders = Counter(path and os.path.dirname(path) for path in device["modules"].values())
         for folder, count in folders.items():
             print(
                 f"  {count} modules from {folder}" if folder else f"  {count} modules not built yet"
             )
+        for problem in device["problems"]:
+            print(f"  {problem}")
     print("", *report["missing"].values(), *report["notes"].values(), sep="\n")

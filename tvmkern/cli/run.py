@@ -17,27 +17,31 @@ from ..runtime.files import replacing
 _FIELDS = ("min", "max", "mean", "std", "count", "range", "coefficient_of_variation")
 
 
-def _integers(text: str) -> int | tuple[int, ...]:
+def integers(text: str) -> int | tuple[int, ...]:
+    """argparse quotes this name, and the next, when it refuses a value."""
     values = tuple(map(int, text.split(",")))
     return values if len(values) > 1 else values[0]
 
 
-_integers.__name__ = "integer"  # argparse names the type in its message
+def number(text: str) -> int | float:
+    """Integers stay exact, even beyond 2**53."""
+    return int(text) if text.lstrip("+-").isdecimal() else float(text)
+
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "window": {"type": _integers, "metavar": "N", "help": "N, or N,M with two axes"},
-    "axis": {"type": _integers, "metavar": "A", "help": "A, or A,B"},
+    "window": {"type": integers, "metavar": "N", "help": "N, or N,M with two axes"},
+    "axis": {"type": integers, "metavar": "A", "help": "A, or A,B"},
     "device": {"metavar": "D", "help": "cpu (the default), cuda, vulkan, metal or auto"},
     "nan_policy": {"choices": ("raise", "propagate", "omit")},
     "keepdims": {"action": "store_true"},
     "dtype": {"metavar": "T"},
     "ddof": {"type": float},
-    "initial": {"type": lambda text: int(text) if text.lstrip("-").isdecimal() else float(text)},
+    "initial": {"type": number},
     "exclusive": {"action": "store_true"},
     "channels": {"type": int},
     "minlength": {"type": int},
     "bins": {"type": int},
-    "range": {"type": float, "nargs": 2, "metavar": ("LOW", "HIGH")},
+    "range": {"type": number, "nargs": 2, "metavar": ("LOW", "HIGH")},
     "clamp": {"action": "store_true"},
     "tol": {"type": float},
     "max_iter": {"type": int},
@@ -64,20 +68,30 @@ def _operations() -> list[str]:
 
 
 def _load(path: Path) -> np.ndarray[Any, Any]:
+    if not path.is_file():
+        raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
     with path.open("rb") as file:
         start = file.read(6)
     if start != np.lib.format.MAGIC_PREFIX:
         kind = {b"PK": "a .npz or zip archive, ", b"\x80": "a pickle, "}
         known = next((name for magic, name in kind.items() if start.startswith(magic)), "")
-        raise ValueError(
-            f"{path} is {known if start else 'empty, '}not a .npy file; save one array with numpy.save"
-        )
+        known = known if start else "empty, "
+        raise ValueError(f"{path} is {known}not a .npy file; save one array with numpy.save")
     try:
         return np.load(path, mmap_mode="r", allow_pickle=False)  # type: ignore[no-any-return]
-    except (ValueError, EOFError, SyntaxError, TokenError) as error:
+    except (ValueError, EOFError, OverflowError, SyntaxError, TokenError) as error:
         if "Python objects" in str(error):
             raise ValueError(f"{path} holds pickled Python objects, not numbers") from None
         raise ValueError(f"{path} is truncated or damaged ({error})") from None
+
+
+def _destination(path: Path) -> Path:
+    """The file that the result replaces, behind any link."""
+    if path.exists() and not path.is_file():
+        raise ValueError(f"cannot write {path}: it is not a regular file")
+    if not path.resolve().parent.is_dir():
+        raise ValueError(f"cannot write {path}: its folder does not exist")
+    return path.resolve()
 
 
 def _as_array(op: str, result: Any) -> np.ndarray[Any, Any]:
@@ -94,7 +108,8 @@ def _as_array(op: str, result: Any) -> np.ndarray[Any, Any]:
 
 def _records(columns: dict[str, Any]) -> np.ndarray[Any, Any]:
     arrays = np.broadcast_arrays(*columns.values())
-    return np.asarray(np.rec.fromarrays(arrays, names=list(columns)))
+    formats = [each.dtype for each in arrays]
+    return np.asarray(np.rec.fromarrays(arrays, formats=formats, names=list(columns)))
 
 
 def execute(options: argparse.Namespace) -> None:
@@ -109,13 +124,10 @@ def execute(options: argparse.Namespace) -> None:
         raise ValueError(f"{options.op} needs --window")
     if len(options.inputs) != (count := 1 if "x" in parameters else 2):
         raise ValueError(f"{options.op} takes {count} input file(s), not {len(options.inputs)}")
-    if options.output and (options.output.is_dir() or not options.output.parent.is_dir()):
-        raise ValueError(
-            f"cannot write {options.output}: it is a folder, or its folder does not exist"
-        )
+    output = options.output and _destination(options.output)
     result = _as_array(options.op, function(*map(_load, options.inputs), **given))
-    if options.output:
-        with replacing(options.output) as file:
+    if output:
+        with replacing(output) as file:
             np.save(file, result)
     else:
         for name in result.dtype.names or ():

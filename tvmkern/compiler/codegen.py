@@ -35,7 +35,12 @@ def run_tool(names: Sequence[str], arguments: Sequence[str], cure: str) -> None:
     tool = next(filter(None, map(shutil.which, names)), None)
     if tool is None:
         raise ToolError(f"{names[0]} is not on PATH; {cure}")
-    done = subprocess.run([tool, *arguments], capture_output=True, text=True, check=False)
+    try:
+        done = subprocess.run(
+            [tool, *arguments], input="", capture_output=True, errors="replace", check=False
+        )
+    except OSError as error:
+        raise ToolError(f"{tool} cannot be run ({error.strerror}); {cure}") from None
     if done.returncode:
         lines = (done.stderr + done.stdout).strip().splitlines() or ["no message"]
         cause = next((line for line in lines if "error" in line.lower()), lines[0])

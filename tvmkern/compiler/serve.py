@@ -10,6 +10,7 @@ import traceback
 from importlib import metadata
 from typing import Any
 
+from ..runtime.builder import REPLY
 from ..runtime.cache import TVM_VERSION, Spec
 from ..runtime.catalogue import Kernel
 from ..runtime.files import private_folder, replacing
@@ -20,10 +21,8 @@ _IDLE_SECONDS = 60
 
 def main() -> None:
     sys.modules["torch"] = None  # type: ignore[assignment]  # TVM would import it, slowly
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
     while select.select([sys.stdin], [], [], _IDLE_SECONDS)[0] and (line := sys.stdin.readline()):
-        print(json.dumps({"error": _serve(json.loads(line))}), file=replies, flush=True)
+        print(REPLY + json.dumps({"error": _serve(json.loads(line))}), flush=True)
     os._exit(0)
 
 
@@ -34,11 +33,9 @@ def _serve(request: dict[str, Any]) -> str | None:
     try:
         _build(Spec(Kernel(*kernel), Target(*target), tuned, origins))
     except ImportError as error:
-        return (
-            f"{error.name} is not installed; install tvmkern with its dependencies, or use a bundle"
-        )
+        return f"{error}; install tvmkern with its dependencies, or use a bundle"
     except OSError as error:
-        return f"{error.strerror} ({error.filename or request['cache']}); set TVMKERN_CACHE to a writable folder with room"
+        return f"{error}; TVMKERN_CACHE and TMPDIR must be writable folders with room"
     except Exception as error:
         traceback.print_exc()
         return (str(error).strip().splitlines() or [type(error).__name__])[0]

@@ -63,6 +63,6 @@ class Spec(NamedTuple):
             with self.path.open("rb") as file:
                 if os.fstat(file.fileno()).st_uid not in (os.geteuid(), 0):
                     return None
-                return Module.decode(file.read())
+                return Module.decode(file.read()).expect(self.kernel, self.target)
         except (OSError, DamagedModuleError):
             return None

@@ -17,20 +17,20 @@ from .backend import Backend
 
 KINDS = ("cuda", "metal", "vulkan", "cpu")
 """Best first."""
+_NAME = re.compile(rf"({'|'.join(KINDS)})(?::(\d+))?")
 
-_found: dict[str, list[Backend] | DeviceError] = {}
+_found: dict[str, list[Backend] | str] = {}
+"""Each kind's devices, or why it has none."""
 _finding = threading.RLock()
 
 
 def _after_fork() -> None:
-    """A driver's state does not survive a fork. The CPU may have a new affinity mask."""
+    """A driver's state does not survive a fork."""
     global _finding
     _finding = threading.RLock()
     for kind, found in _found.items():
-        if kind != "cpu" and not isinstance(found, DeviceError):
-            _found[kind] = DeviceError(
-                "it was in use before this process forked; start processes with 'spawn'"
-            )
+        if kind != "cpu" and not isinstance(found, str):
+            _found[kind] = "it was in use before this process forked; start processes with 'spawn'"
 
 
 os.register_at_fork(after_in_child=_after_fork)
@@ -44,9 +44,9 @@ def backends(kind: str) -> list[Backend]:
                 if kind not in _found:
                     _found[kind] = importlib.import_module(f".{kind}", __package__).discover()
             except DeviceError as error:
-                _found[kind] = error
+                _found[kind] = str(error)
     found = _found[kind]
-    if isinstance(found, DeviceError):
+    if isinstance(found, str):
         raise DeviceError(f"{kind} is not available: {found}")
     return found
 
@@ -71,7 +71,7 @@ def resolve(device: Device | str) -> Backend:
         device = os.environ.get("TVMKERN_DEVICE", "").strip() or "auto"
     if device == "auto":
         return _best()
-    parts = re.fullmatch(rf"({'|'.join(KINDS)})(?::(\d+))?", device)
+    parts = _NAME.fullmatch(device)
     if not parts:
         raise DeviceError(f"unknown device {device!r}; use auto, {', '.join(KINDS)}, or KIND:INDEX")
     found, index = backends(parts[1]), int(parts[2] or 0)

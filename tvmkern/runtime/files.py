@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -24,6 +24,7 @@ def private_folder(*names: str) -> Path:
     for name in names:
         folder /= name
         folder.mkdir(0o700, exist_ok=True)
+        folder.chmod(0o700)  # it may have been restored from an archive, or made by someone else
     return folder
 
 
@@ -34,6 +35,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     try:
         with partial.open("xb") as file:
             yield file
+        with suppress(FileNotFoundError):
+            partial.chmod(path.stat().st_mode)
         partial.replace(path)
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror or error}") from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()

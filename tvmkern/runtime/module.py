@@ -16,6 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .catalogue import Kernel
+from .targets import Target
+
 FORMAT = 1
 SCRATCH_ALIGNMENT = 256
 
@@ -88,10 +91,20 @@ class Module:
         if checksum != hashlib.sha256(body).hexdigest().encode():
             raise DamagedModuleError("its checksum does not match")
         line, _, rest = body.partition(b"\n")
-        header = json.loads(line)
-        if header["format"] > FORMAT:
-            raise DamagedModuleError(f"its format {header['format']} is newer than this release's")
-        return Module(header, rest[: header["code_bytes"]], rest[header["code_bytes"] :])
+        try:
+            header = json.loads(line)
+            if (version := header["format"]) > FORMAT:
+                raise DamagedModuleError(f"its format {version} is newer than this release's")
+            return Module(header, rest[: header["code_bytes"]], rest[header["code_bytes"] :])
+        except (ValueError, KeyError, TypeError):
+            raise DamagedModuleError("its header is not a module's") from None
+
+    def expect(self, kernel: Kernel, target: Target) -> Module:
+        """A whole module under another's name would pass its checksum, and misread its operands."""
+        held = self.header.get("kernel"), self.header.get("target")
+        if held != (str(kernel), str(target)):
+            raise DamagedModuleError(f"it holds {held[0]} for {held[1]}")
+        return self
 
     def source(self) -> str:
         return zlib.decompress(self._packed_source).decode()

@@ -34,6 +34,8 @@ class Pool:
         return PooledBlock(self, address, size, stream)
 
     def _grow(self, size: int) -> int:
+        if size >= 1 << 63:  # it would wrap in a driver's size_t
+            raise MemoryError(f"no device has {size} bytes of memory")
         if sum(kept * len(blocks) for (kept, _), blocks in self.idle.copy().items()) > self._limit:
             self.release()
         try:

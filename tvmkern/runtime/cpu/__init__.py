@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import struct
-import threading
 from typing import Any
 
 import numpy as np
@@ -32,12 +31,13 @@ class HostBlock:
         self.stream = 0
 
 
-class _Workspace(threading.local):
-    """Each calling thread's flag and scratch. Pages of the scratch cost nothing until used."""
+_Workspace = tuple[ctypes.c_uint32, int, HostBlock]
 
-    def __init__(self) -> None:
-        flag = ctypes.c_uint32()
-        self.parts = (flag, ctypes.addressof(flag), HostBlock(_KEPT_SCRATCH))
+
+def _new_workspace() -> _Workspace:
+    """A call's flag, its address, and scratch, whose pages cost nothing until used."""
+    flag = ctypes.c_uint32()
+    return flag, ctypes.addressof(flag), HostBlock(_KEPT_SCRATCH)
 
 
 class Cpu(Backend):
@@ -46,7 +46,8 @@ class Cpu(Backend):
     def __init__(self) -> None:
         self.targets, self.units = hardware.targets(), hardware.thread_count()
         self.name = hardware.name()
-        self._workspace = _Workspace()
+        # Not one a thread: a signal handler or a finaliser may call in the middle of a call.
+        self._idle: list[_Workspace] = []
 
     def allocate(self, nbytes: int, stream: int) -> HostBlock:
         return HostBlock(nbytes)
@@ -69,10 +70,14 @@ class Cpu(Backend):
             tail = struct.pack(f"{len(scalars)}q", *scalars)
             function = entry_point(launches.module, launch.entry)
             steps.append((function, pack, pointers, tail, launch.tasks, launch.workers))
-        workspace, scratch_bytes = self._workspace, launches.scratch_bytes
+        idle, scratch_bytes = self._idle, launches.scratch_bytes
 
         def program(addresses: list[int], stream: int) -> bool:
-            flag, flag_address, scratch = workspace.parts
+            try:
+                workspace = idle.pop()
+            except IndexError:
+                workspace = _new_workspace()
+            flag, flag_address, scratch = workspace
             if scratch_bytes > _KEPT_SCRATCH:
                 scratch = HostBlock(scratch_bytes)
             flag.value = 0
@@ -83,6 +88,8 @@ class Cpu(Backend):
                     threads.share(function, arguments, tasks, workers)
                 else:
                     function(arguments, 0, tasks, 0)
-            return watch and flag.value != 0
+            raised = watch and flag.value != 0
+            idle.append(workspace)
+            return raised
 
         return program

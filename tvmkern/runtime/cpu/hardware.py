@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import re
+import sys
 from pathlib import Path
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
@@ -12,6 +13,7 @@ from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[impor
 from ..._errors import DeviceError
 from ..targets import Target
 
+_ALL_CPUS = set(range(os.cpu_count() or 1))
 _X86_LEVELS = {
     "x86-64-v2": ("SSE3", "SSSE3", "SSE41", "SSE42", "POPCNT"),
     "x86-64-v3": ("AVX", "AVX2", "FMA3", "F16C", "BMI", "BMI2", "LZCNT", "MOVBE"),
@@ -39,14 +41,15 @@ def targets() -> tuple[Target, ...]:
     return tuple(found)
 
 
-def thread_count() -> int:
+def allowed_cpus() -> set[int]:
+    """The calling thread's affinity mask. macOS has none."""
+    return os.sched_getaffinity(0) if sys.platform == "linux" else _ALL_CPUS
+
+
+def thread_count(cpus: set[int] | None = None) -> int:
     setting = os.environ.get("TVMKERN_NUM_THREADS", "").strip()
     if not setting:
-        return (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
+        return len(cpus or allowed_cpus())
     if not setting.isdecimal() or not 1 <= int(setting) <= 4096:
         raise ValueError(
             f"TVMKERN_NUM_THREADS must be a whole number from 1 to 4096, not {setting!r}"

@@ -38,4 +38,4 @@ def _load(module: Module) -> int:
 
 def entry_point(module: Module, entry: str) -> EntryPoint:
     """Calling it releases the GIL."""
-    return _ENTRY(_load(module) + module.entries[entry]["offset"])  # type: ignore[no-any-return]
+    return _ENTRY(_load(module) + module.entries[entry]["offset"])

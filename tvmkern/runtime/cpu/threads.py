@@ -1,15 +1,20 @@
-"""One pool of helper threads for the whole process. They sleep when idle and are never pinned."""
+"""One pool of helper threads for the whole process.
+
+They sleep when idle, and work under the affinity mask of the thread that they help.
+"""
 
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from queue import SimpleQueue
 
+from . import hardware
 from .image import EntryPoint
 
 _alone = ContextVar("alone", default=False)
@@ -17,21 +22,33 @@ _alone = ContextVar("alone", default=False)
 
 class _Helpers:
     def __init__(self) -> None:
-        self.jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self.jobs: SimpleQueue[tuple[set[int], Callable[[], None]]] = SimpleQueue()
         self._count, self._growing = 0, threading.Lock()
 
-    def grow(self, count: int) -> None:
-        with self._growing:
-            while self._count < count:
-                try:
+    def hire(self, count: int) -> int:
+        """How many there are, up to `count`. At a thread limit or at exit there may be none."""
+        if sys.is_finalizing():
+            return 0
+        if self._count < count and self._growing.acquire(blocking=False):
+            try:
+                while self._count < count:
                     threading.Thread(target=self._serve, name="tvmkern", daemon=True).start()
-                except RuntimeError:  # at a thread limit, or at exit: the caller does the work
-                    return
-                self._count += 1
+                    self._count += 1
+            except RuntimeError:
+                pass
+            finally:
+                self._growing.release()
+        return min(self._count, count)
 
     def _serve(self) -> None:
+        own = hardware.allowed_cpus()
         while True:
-            self.jobs.get()()
+            cpus, job = self.jobs.get()
+            with suppress(OSError):  # with a mask that it may not take, it sits the job out
+                if cpus != own:
+                    os.sched_setaffinity(0, cpus)
+                    own = cpus
+                job()
 
 
 _helpers = _Helpers()
@@ -53,10 +70,12 @@ def share(function: EntryPoint, arguments: bytes, tasks: int, workers: int) -> N
 
     Whoever is free takes the next range, so the caller never waits for a helper that has not begun.
     """
-    if _alone.get():
+    cpus = hardware.allowed_cpus()
+    helpers = 0 if _alone.get() else _helpers.hire(min(workers, hardware.thread_count(cpus)) - 1)
+    if not helpers:
         function(arguments, 0, tasks, 0)
         return
-    count = min(tasks, 4 * workers)
+    count = min(tasks, 4 * (helpers + 1))
     ranges = iter([(tasks * i // count, tasks * (i + 1) // count) for i in range(count)])
 
     def work(worker: int) -> None:
@@ -67,18 +86,17 @@ def share(function: EntryPoint, arguments: bytes, tasks: int, workers: int) -> N
         with busy:
             work(worker)
 
-    locks = [threading.RLock() for _ in range(1, workers)]
-    _helpers.grow(len(locks))
+    locks = [threading.RLock() for _ in range(helpers)]
     try:
         for worker, busy in enumerate(locks, 1):
-            _helpers.jobs.put(partial(assist, worker, busy))
+            _helpers.jobs.put((cpus, partial(assist, worker, busy)))
         work(0)
     finally:
         _outlast(ranges, locks)
 
 
 def _outlast(ranges: Iterator[tuple[int, int]], locks: list[threading.RLock]) -> None:
-    """Wait for the helpers even if interrupted: they write to memory that the caller keeps alive."""
+    """Wait for the helpers even if interrupted: they write to memory that the caller holds."""
     try:
         list(ranges)
         for busy in locks:
