@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -28,7 +28,13 @@ R = TypeVar("R")
 
 OPERATIONS: dict[str, Callable[..., Any]] = {}
 _PLAIN = frozenset({np.ndarray, Array, int, tuple, float, str, type(None)})
-_CONTAINERS = ("dask", "xarray")
+DIM_NEEDS_LABELS = "dim= names a dimension of an xarray.DataArray; use axis= for other arrays"
+
+
+@lru_cache(maxsize=256)
+def is_container(kind: type) -> bool:
+    """Whether a type is Dask's or xarray's, or derives from one of theirs."""
+    return any(base.__module__.partition(".")[0] in ("dask", "xarray") for base in kind.__mro__)
 
 
 def operation(function: Callable[P, R]) -> Callable[P, R]:
@@ -42,14 +48,12 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
         else:
             if args and "dim" not in kwargs and "b" not in kwargs:
                 return function(*args, **kwargs)
-        if any(type(each).__module__.startswith(_CONTAINERS) for each in (*args, *kwargs.values())):
+        if any(map(is_container, map(type, (*args, *kwargs.values())))):
             from .. import interop
 
             return interop.call(public, args, kwargs)  # type: ignore[no-any-return]
         if kwargs.get("dim") is not None:
-            raise TypeError(
-                "dim= names a dimension of an xarray.DataArray; use axis= for other arrays"
-            )
+            raise TypeError(DIM_NEEDS_LABELS)
         return function(*args, **kwargs)
 
     OPERATIONS[function.__name__] = public
