@@ -1,0 +1,109 @@
+"""One Vulkan device as a backend. It is opened when it is first used."""
+
+from __future__ import annotations
+
+import threading
+from functools import cached_property
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+import vulkan as vk
+
+from ..backend import Backend, Program
+from ..module import Launches
+from ..pool import Pool, PooledBlock
+from .hardware import Hardware
+from .memory import CACHED, MAPPED, Memory
+from .pipelines import Pipelines, packer
+from .queue import Queue
+from .staging import Staging
+
+_FLAGS = 256
+"""How many threads can wait for a flag at once; more wait their turn."""
+
+
+class Vulkan(Backend):
+    kind = "vulkan"
+
+    def __init__(self, hardware: Hardware, index: int) -> None:
+        self.hardware, self.index = hardware, index
+        self.name, self.units = hardware.name, hardware.units
+        self.targets, self.dtypes = hardware.targets, hardware.dtypes
+        self.is_software = hardware.device_type == vk.VK_PHYSICAL_DEVICE_TYPE_CPU
+        self._opening = threading.Lock()
+
+    @cached_property
+    def opened(self) -> Opened:
+        with self._opening:
+            if "opened" not in vars(self):
+                vars(self)["opened"] = Opened(self.hardware)
+            return self.opened
+
+    def allocate(self, nbytes: int, stream: int) -> PooledBlock:
+        return self.opened.pool.take(nbytes, stream)
+
+    def upload(self, address: int, host: np.ndarray[Any, Any], stream: int) -> None:
+        self.opened.staging.upload(address, host)
+
+    def download(self, host: np.ndarray[Any, Any], address: int, stream: int) -> None:
+        self.opened.staging.download(host, address)
+
+    def bind(self, launches: Launches, watch: bool) -> Program:
+        return self.opened.program(launches, watch)
+
+    def synchronize(self) -> None:
+        self.opened.queue.wait()
+
+
+class Opened:
+    """A logical device and all that belongs to it."""
+
+    def __init__(self, hardware: Hardware) -> None:
+        device = hardware.open()
+        self.memory = Memory(device, hardware)
+        self.queue = Queue(device, hardware.queue_family, self.memory)
+        self.staging = Staging(self.queue, self.memory)
+        self.pool = Pool(self._allocate, self._free, self.memory.capacity // 8)
+        self._pipelines = Pipelines(device, self.queue)
+        # Kernels write straight to these words of host memory.
+        self._flags = self.memory.buffer(4 * _FLAGS, MAPPED | CACHED, MAPPED)
+        self._idle_flags: SimpleQueue[int] = SimpleQueue()
+        for index in range(_FLAGS):
+            self._idle_flags.put(index)
+        self._unread_flag = self.pool.take(4, 0)
+
+    def _allocate(self, nbytes: int) -> int:
+        with self.queue.lock:
+            return self.memory.allocate(nbytes)
+
+    def _free(self, address: int) -> None:
+        with self.queue.lock:
+            self.queue.wait()
+            self.memory.free(address)
+
+    def program(self, launches: Launches, watch: bool) -> Program:
+        record, arguments = self._pipelines.recorder(launches, to_host=watch), packer(launches)
+        queue, take, scratch_bytes = self.queue, self.pool.take, launches.scratch_bytes
+        words, unread_flag = self._flags.mapped.cast("I"), self._unread_flag.address
+
+        def submit(addresses: list[int], flag: int) -> int:
+            scratch = take(scratch_bytes, 0) if scratch_bytes else None
+            addresses += (scratch.address if scratch else 0, flag)
+            return queue.submit(record, arguments(addresses))
+
+        def enqueue(addresses: list[int], stream: int) -> bool:
+            submit(addresses, unread_flag)
+            return False
+
+        def enqueue_and_watch(addresses: list[int], stream: int) -> bool:
+            index = self._idle_flags.get()
+            try:
+                with queue.lock:  # a forked child must not touch memory shared with its parent
+                    words[index] = 0
+                queue.wait(submit(addresses, self._flags.address + 4 * index))
+                return bool(words[index])
+            finally:
+                self._idle_flags.put(index)
+
+        return enqueue_and_watch if watch else enqueue
