@@ -96,14 +96,17 @@ class Cell:
 
     def __init__(self, k: Kernel, initial: Expr) -> None:
         self._k, self.dtype, self._lanes = k, dtype_of(initial), lanes_of(initial)
-        self._var = k.allocate(vector_type(self.dtype, self._lanes), 1, "local")
+        # TVM's LLVM generator stores vectors of booleans wrongly.
+        self._held = "uint8" if self.dtype == "bool" and self._lanes > 1 else self.dtype
+        self._var = k.allocate(vector_type(self._held, self._lanes), 1, "local")
         self.set(initial)
 
     def get(self) -> Expr:
-        return self._k.let(tirx.BufferLoad(self._var, [0]))
+        value = self._k.let(tirx.BufferLoad(self._var, [0]))
+        return value if self._held == self.dtype else nonzero(value)
 
     def set(self, value: Expr) -> None:
-        self._k.emit(tirx.BufferStore(self._var, splat(value, self._lanes), [0]))
+        self._k.emit(tirx.BufferStore(self._var, splat(cast(self._held, value), self._lanes), [0]))
 
 
 class Cells:

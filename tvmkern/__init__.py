@@ -4,6 +4,7 @@ The names in `__all__` are the public interface. Every submodule is private.
 """
 
 from ._api.arithmetic import saturating_add, saturating_sub
+from ._api.baselines import imor_baseline, mor_baseline, rolling_ball_baseline
 from ._api.explain import Plan, explain
 from ._api.morphology import (
     closing,
@@ -61,10 +62,12 @@ __all__ = [
     "devices",
     "explain",
     "histogram",
+    "imor_baseline",
     "max",
     "mean",
     "min",
     "minmax",
+    "mor_baseline",
     "moving_max",
     "moving_mean",
     "moving_min",
@@ -77,6 +80,7 @@ __all__ = [
     "nansum",
     "nanvar",
     "opening",
+    "rolling_ball_baseline",
     "saturating_add",
     "saturating_sub",
     "stats",

@@ -88,8 +88,8 @@ class Tasks(Kernel):
         """In a register that is assigned once.
 
         TVM's LLVM generator inlines and analyses every `Bind`: that takes exponential time, and
-        fails on float and vector comparisons. It also stores vectors of booleans wrongly, so
-        conditions stay expressions, which LLVM merges again.
+        fails on float and vector comparisons. Vectors of booleans cannot be stored, so they
+        stay expressions, which LLVM merges again.
         """
         if dtype_of(value) == "bool" and lanes_of(value) > 1:
             return value

@@ -48,6 +48,7 @@ def _rows(
 
 
 _IN_FLOAT64 = (("float32", "float64"),)
+_REALS = ("float32", "float64")
 _BYTES = ("int8", "uint8")
 _WIDER = tuple(t for t in NUMBERS if t not in _BYTES)
 # An integer result is the same bits whether signed or not, so only unsigned ones are built.
@@ -86,6 +87,15 @@ ROWS: dict[str, Row] = {
     **_rows("saturating_add saturating_sub", "elementwise", "elementwise", 2, _types(INTEGERS)),
     **_rows("subtract divide relative_spread", "elementwise", "elementwise", 1, _types(FLOATS)),
     **_rows("distance", "elementwise", "elementwise", 1, _types(UNSIGNED)),
+    **_rows(
+        "midline midline_step midline_advance multiply_add",
+        "elementwise",
+        "baselines",
+        4,
+        _types(_REALS),
+    ),
+    **_rows("still_moving", "elementwise", "baselines", 4, _types(_REALS, "bool")),
+    **_rows("sum_of_squares", "reduction", "baselines", 2, _types(_REALS) + _IN_FLOAT64),
     **_rows("convert", "elementwise", "elementwise", 0, _CONVERSIONS),
 }
 

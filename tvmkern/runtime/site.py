@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
@@ -64,6 +64,7 @@ class Site:
         """The first two; enough to tell whether a call can be repeated without planning."""
         self.constants: list[View] = []
         self.has_read = False
+        self._tape: list[tuple[Program, Sequence[View]]] | None = None
 
     def empty(self, layout: Layout) -> View:
         """Uninitialised memory in a dense layout."""
@@ -101,7 +102,23 @@ class Site:
             raise NoRouteError
         if len(self.steps) < 2:
             self.steps.append(Step(kernel, *bound, operands if not self.steps else ()))
+        if self._tape is not None:
+            self._tape.append((bound[1], operands))
         return bound[1](addresses, self.stream)
+
+    def repeater(self, work: Callable[[], None]) -> Callable[[], None]:
+        """`work`, which only launches kernels; after its first call it skips all the planning."""
+        tape: list[tuple[Program, Sequence[View]]] = []
+
+        def repeat() -> None:
+            for program, operands in tape:
+                program([view.address for view in operands], self.stream)
+            if not tape:
+                self._tape = tape
+                work()
+                self._tape = None
+
+        return repeat
 
     def read(self, view: View) -> np.ndarray[Any, Any]:
         """A copy on the host."""

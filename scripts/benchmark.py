@@ -1,0 +1,72 @@
+#!/usr/bin/env python3
+"""Measure tvmkern against its fastest peers, through the public functions with default arguments.
+
+Writes JSON; `--report` turns such files into the tables and chart of docs/.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+from benchmarks import cases, race
+
+import tvmkern as tk
+
+SIZES = {
+    "cpu": {"large": 1 << 26, "cache": 1 << 18, "tiny": 1 << 9},
+    "gpu": {"large": 1 << 30, "cache": 1 << 23, "tiny": 1 << 9},
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for tvmkern and its peers")
+    parser.add_argument("--size", action="append", choices=[*SIZES["cpu"], "tasks"], help='by default all; "tasks" is whole jobs, memory and start-up')
+    parser.add_argument("--dtype", action="append", help="by default float32 and uint8")
+    parser.add_argument("--only", default="", metavar="REGEX", help="cases whose names match")
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE.json")
+    parser.add_argument("--report", nargs="+", type=Path, metavar="FILE.json")
+    options = parser.parse_args()
+    if options.report:
+        from benchmarks import report
+
+        report.write([json.loads(path.read_text()) for path in options.report])
+        return 0
+
+    os.environ["TVMKERN_NUM_THREADS"] = str(options.threads)
+    device = tk.asarray([0], options.device).device
+    if device.kind == "cpu":
+        from benchmarks.host import Host
+
+        arena = Host(options.threads)
+    else:
+        from benchmarks.gpu import Gpu
+
+        arena = Gpu(device)
+    chosen = [c for c in cases.cases(options.dtype or ["float32", "uint8"]) if re.search(options.only, c.name)]
+    sizes = SIZES["cpu" if device.kind == "cpu" else "gpu"]
+    results = {"device": device.kind, "name": device.name, "arch": device.arch, "threads": options.threads, "peers": arena.versions}
+    right = True
+    for size in options.size or [*sizes, "tasks"]:
+        print(f"-- {size}", file=sys.stderr)
+        if size == "tasks":
+            from benchmarks import tasks
+
+            results[size] = list(tasks.measure(arena, device))
+        else:
+            results[size] = list(race.race(arena, chosen, sizes[size], not options.no_peers))
+        right &= all(row["right"] for row in results[size])
+        if options.output:
+            options.output.write_text(json.dumps(results))
+    return 0 if right else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
