@@ -108,3 +108,13 @@ def check(device, name, *args, **kwargs):
         (x.dtype, x.shape, x.tobytes()) for x in again
     ], f"{note} changed when repeated"
     return found
+
+
+def only_on(device, *kinds):
+    if device.kind not in kinds:
+        pytest.skip(f"only for {' and '.join(kinds)}")
+
+
+def thinned(device, things, step):
+    """All the things, or on an emulated device every `step`-th."""
+    return list(things)[:: step if is_emulated(device) else 1]
