@@ -13,7 +13,7 @@ from ..runtime import canonical, dtypes
 from ..runtime.catalogue import Kernel
 from ..runtime.layout import Layout, View
 from ..runtime.site import Site
-from . import reductions
+from .reductions import extreme, minmax, read_numbers
 
 MAX_BINS = 1 << 28
 _BYTE_VALUES = 256
@@ -47,20 +47,11 @@ def _count(
 
 def _bounds(site: Site, x: View) -> list[Any]:
     """The least and greatest value that is not NaN."""
-    bounds = [
-        site.read(_as_numpy_type(site, each))[()]
-        for each in reductions.minmax(site, None, x, None, False)
-    ]
+    bounds = [read_numbers(site, each)[()] for each in minmax(site, None, x, None, False)]
     if bounds[0] != bounds[0]:
-        found = (
-            reductions.extreme(site, None, x, None, False, op, None) for op in ("nanmin", "nanmax")
-        )
-        bounds = [site.read(_as_numpy_type(site, each))[()] for each in found]
+        found = (extreme(site, None, x, None, False, op, None) for op in ("nanmin", "nanmax"))
+        bounds = [read_numbers(site, each)[()] for each in found]
     return bounds
-
-
-def _as_numpy_type(site: Site, x: View) -> View:
-    return site.copy(x, x.layout.compact("float32")) if x.dtype == "bfloat16" else x
 
 
 def bincount(site: Site, out: View | None, x: View, axis: Any, minlength: int) -> View:

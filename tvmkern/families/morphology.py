@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..runtime.catalogue import Kernel
 from ..runtime.layout import View
 from ..runtime.site import NoRouteError, Site
 from . import arithmetic
+from .reductions import read_numbers
 
 POLICIES = ("raise", "propagate", "omit")
 STAGES = {"opening": ("moving_min", "moving_max"), "closing": ("moving_max", "moving_min")}
@@ -60,10 +61,11 @@ def reaches(
     ]
 
 
-def not_finite(index: Sequence[int], value: Any) -> ValueError:
+def not_finite(index: Sequence[SupportsInt], value: Any) -> ValueError:
     where = int(index[0]) if len(index) == 1 else tuple(map(int, index))
     return ValueError(
-        f"the input holds {value} at index {where}; pass nan_policy='propagate' or 'omit' to allow it"
+        f"the input holds {value} at index {where}; "
+        "pass nan_policy='propagate' or 'omit' to allow it"
     )
 
 
@@ -83,7 +85,7 @@ def slide(
         return chain(site, result, source, [(stage, reach) for stage in STAGES[op]], nan_policy)
     if failed:
         # The kernel only tells that there is one. Finding it is the error message's business.
-        host = site.read(site.copy(x, x.layout.compact("float32")) if x.dtype == "bfloat16" else x)
+        host = read_numbers(site, source)
         index = np.unravel_index(np.argmin(np.isfinite(host)), host.shape)
         raise not_finite(index, host[index])
     return result

@@ -41,6 +41,11 @@ def reduce(
     return outputs
 
 
+def read_numbers(site: Site, x: View) -> np.ndarray[Any, Any]:
+    """A copy on the host, in a dtype that NumPy has."""
+    return site.read(site.copy(x, x.layout.compact("float32")) if x.dtype == "bfloat16" else x)
+
+
 def _op_for(op: str, x: View) -> str:
     """Only floats have NaN to skip."""
     return op if x.dtype in dtypes.FLOATS else op.removeprefix("nan")

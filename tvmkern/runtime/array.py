@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -74,7 +74,7 @@ class Array:
         """The values as a NumPy array: the same memory on the CPU, a copy from a GPU."""
         if self._view.backend.kind == "cpu":
             return dlpack.as_numpy(self._view).view(self.dtype)
-        return self._site().read(self._view)  # type: ignore[no-any-return]
+        return self._site().read(self._view)
 
     def to(self, device: Device | str) -> Array:
         """This array if it is on `device` already, or else a copy there."""
@@ -82,7 +82,7 @@ class Array:
         if backend is self._view.backend:
             return self
         check_dtype(backend, self._view.dtype)
-        return Array(ArraySite(backend).upload(self.numpy()))
+        return Array(moved(self._view, ArraySite(backend).upload))
 
     def _shaped(self) -> np.ndarray[Any, Any]:
         """A NumPy array of this shape with no memory, to check shapes and indices as NumPy does."""
@@ -100,7 +100,7 @@ class Array:
 
     def transpose(self, *axes: int | Sequence[int] | None) -> Array:
         """A view with the axes in the given order; by default, reversed."""
-        self._shaped().transpose(*axes)  # type: ignore[arg-type]
+        self._shaped().transpose(*axes)
         given: Any = axes[0] if len(axes) == 1 else axes or None
         order = range(self.ndim)[::-1] if given is None else np.atleast_1d(given).tolist()
         return Array(self._view.seen_as(self._view.layout.pick(order)))
@@ -189,11 +189,17 @@ class Array:
 def _basic_index(key: Any) -> Any:
     if key is None or key is ... or isinstance(key, slice):
         return key
-    if isinstance(key, bool | np.bool_) or not hasattr(key, "__index__") or getattr(key, "ndim", 0):
+    is_array = getattr(key, "ndim", 0) > 0
+    if is_array or isinstance(key, bool | np.bool_) or not hasattr(key, "__index__"):
         raise TypeError(
             f"a tk.Array takes integers, slices, None and ... as indices, not {type(key).__name__}"
         )
     return operator.index(key)
+
+
+def moved(view: View, upload: Callable[[np.ndarray[Any, Any]], View]) -> View:
+    """A copy by way of the host. It travels as bits, since NumPy alone has no bfloat16."""
+    return upload(Array(view.retyped(dtypes.unsigned(view.dtype))).numpy()).retyped(view.dtype)
 
 
 def check_dtype(backend: Backend, dtype: str) -> None:

@@ -76,7 +76,7 @@ def export(view: View, max_version: tuple[int, int] | None) -> Any:
 
 def consumer_stream(stream: int | None) -> int:
     """The protocol's number for a CUDA stream, as the driver's."""
-    return 0 if stream in (None, _LEGACY_STREAM) else stream  # type: ignore[return-value]
+    return 0 if stream is None or stream == _LEGACY_STREAM else stream
 
 
 def adopt(source: Any) -> View:
@@ -103,14 +103,17 @@ def adopt(source: Any) -> View:
     carrier = np.from_dlpack(
         SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (_CPU, 0))
     )
+    if not carrier.flags.aligned:
+        if backend.kind != "cpu":
+            raise ValueError(
+                f"the {type(source).__name__}'s data is not aligned to its element size; copy it"
+            )
+        carrier = carrier.copy("K")
+        carrier.flags.writeable = False  # as `out`, the copy would swallow the result
     strides = [step // carrier.itemsize for step in carrier.strides]
     layout = Layout.of(
         carrier.shape, strides, "bfloat16" if is_bfloat else dtypes.name_of(carrier.dtype)
     )
-    if address_of(carrier) % carrier.itemsize:
-        raise ValueError(
-            f"the {type(source).__name__}'s data is not aligned to its element size; copy it"
-        )
     return View(backend, address_of(carrier), layout, _Foreign(carrier), carrier.flags.writeable)
 
 

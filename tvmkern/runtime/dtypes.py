@@ -39,7 +39,8 @@ def to_numpy(name: str) -> np.dtype[Any]:
             import ml_dtypes
         except ImportError:
             raise TypeError("NumPy holds bfloat16 only with the package ml_dtypes") from None
-        return np.dtype(ml_dtypes.bfloat16)
+        found: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return found
     return _NUMPY[name]
 
 

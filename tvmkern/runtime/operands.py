@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import DeviceError
 from . import devices, dlpack, dtypes
-from .array import Array, ArraySite, check_dtype, hand_over
+from .array import Array, ArraySite, check_dtype, hand_over, moved
 from .backend import Backend
 from .devices import Device
 from .layout import Layout, View, address_of
@@ -120,12 +120,12 @@ def _adopt_tensor(x: Any) -> View:
         raise TypeError(f"a tensor of layout {x.layout} is not supported; pass x.to_dense()")
     if not (x.is_cpu or x.is_cuda):
         raise DeviceError(f"a tensor on {x.device} is not supported; pass x.cpu() and device=")
-    dtype, x = dtypes.name_of(x.dtype), x.resolve_neg()
-    if x.data_ptr() % dtypes.ITEMSIZE[dtype]:
-        x = x.clone()
-    return View(
-        devices.resolve(str(x.device)), x.data_ptr(), Layout.of(x.shape, x.stride(), dtype), x
-    )
+    dtype, clean = dtypes.name_of(x.dtype), x.resolve_neg()
+    if clean.data_ptr() % dtypes.ITEMSIZE[dtype]:
+        clean = clean.clone()
+    layout = Layout.of(clean.shape, clean.stride(), dtype)
+    # As `out`, a copy would swallow the result.
+    return View(devices.resolve(str(x.device)), clean.data_ptr(), layout, clean, clean is x)
 
 
 def gather(
@@ -147,7 +147,8 @@ def gather(
     for view, _ in arrays:
         if view.backend is not backend and (device is None or view.backend.kind != "cpu"):
             raise DeviceError(
-                f"an operand is on {view.backend}, but the operation is on {backend}; move it with tk.asarray"
+                f"an operand is on {view.backend}, but the operation is on {backend}; "
+                "move it with tk.asarray"
             )
     site = (rehearsal or (kind if backend is home.backend else VisitSite))(
         devices.resolve(str(backend))
@@ -159,8 +160,7 @@ def _bring(site: Site, view: View) -> View:
     check_dtype(site.backend, view.dtype)
     if view.backend is site.backend:
         return hand_over(view, site.stream)
-    host = Array(view).numpy()
-    return site.upload(host) if view.shape else site.constant(host)
+    return moved(view, site.upload if view.shape else site.constant)
 
 
 def asarray(x: Any, device: Device | str = "auto") -> Array:
