@@ -90,7 +90,8 @@ def _mean(add, x, axis=None, *, keepdims=False):
 def _variance(function, root, x, axis=None, *, keepdims=False, ddof=0):
     dtype, n = _real(x), _length(x, axis)
     x, limits = _precise(x, dtype), _accumulator(dtype)
-    value = function(x, axis, keepdims=keepdims, ddof=ddof)
+    centre = np.nan_to_num(np.nanmean(x, axis, keepdims=True), posinf=0, neginf=0)
+    value = function(x - centre, axis, keepdims=keepdims, ddof=ddof)
     largest = _magnitudes(x).max(axis, keepdims=keepdims, initial=0)
     # Relative to the variance itself, however far from zero the data lies.
     error = 2 * _error_of_sum(value, dtype) + (4 * limits.eps * largest) ** 2 * 1e-3 + limits.tiny
@@ -144,7 +145,7 @@ def _bincount(x, minlength=0, *, axis=None):
 def _histogram(x, bins=10, range=None, *, clamp=False, axis=None):
     numbers = x[~np.isnan(x)].astype(x.dtype.newbyteorder("="))
     edges = np.histogram_bin_edges(numbers, bins, range)
-    limits = range or ((numbers.min(), numbers.max()) if numbers.size else None)
+    limits = range or ((numbers.min(), numbers.max()) if numbers.size else (0, 1))
 
     def count(values):
         # In float16, NumPy's arithmetic overflows or misses the bin; its search does neither.

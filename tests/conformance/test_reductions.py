@@ -98,6 +98,7 @@ CONVERSIONS = [
     ("int8", "uint64"),
     ("int64", "int16"),
     ("bool", "int8"),
+    ("bool", "float32"),
     ("uint32", "int32"),
 ]
 
