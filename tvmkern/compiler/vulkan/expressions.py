@@ -14,12 +14,14 @@ from . import types
 from .types import refusal
 
 _OVERFLOWING = {tirx.Add: "+", tirx.Sub: "-", tirx.Mul: "*", tirx.LShift: "<<"}
-_INFIX = {
-    **{tirx.EQ: "==", tirx.NE: "!=", tirx.LT: "<", tirx.LE: "<=", tirx.GT: ">", tirx.GE: ">="},
-    **{tirx.BitwiseAnd: "&", tirx.BitwiseOr: "|", tirx.BitwiseXor: "^", tirx.RShift: ">>"},
-}
+_COMPARISONS = {tirx.EQ: "==", tirx.LT: "<", tirx.LE: "<=", tirx.GT: ">", tirx.GE: ">="}
+_BITWISE = {tirx.BitwiseAnd: "&", tirx.BitwiseOr: "|", tirx.BitwiseXor: "^", tirx.RShift: ">>"}
+_INFIX = _COMPARISONS | _BITWISE | {tirx.NE: "!="}
 _LOGICAL = {
-    **{tirx.And: "&&", tirx.BitwiseAnd: "&&", tirx.Or: "||", tirx.BitwiseOr: "||"},
+    tirx.And: "&&",
+    tirx.Or: "||",
+    tirx.BitwiseAnd: "&&",
+    tirx.BitwiseOr: "||",
     tirx.BitwiseXor: "^^",
 }
 _BIT_CASTS = {

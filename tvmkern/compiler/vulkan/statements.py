@@ -24,9 +24,10 @@ def shader(function: tirx.PrimFunc) -> str:
     for name in names:
         printer.define("int64", name, f"given.{name}")
     printer.run(function.body)
+    words = ", ".join(["tasks", *names])
     lines = [
         f"layout(local_size_x = {printer.threads}) in;",
-        f"layout(std140, binding = 0) uniform Arguments {{ int64_t {', '.join(['tasks', *names])}; }} given;",
+        f"layout(std140, binding = 0) uniform Arguments {{ int64_t {words}; }} given;",
         *printer.references.values(),
         *printer.shared,
         "void main() {",

@@ -16,7 +16,7 @@ from .driver import call, chain, get, listed
 _VULKAN_1_2, _VULKAN_1_3 = vk.VK_MAKE_VERSION(1, 2, 0), vk.VK_MAKE_VERSION(1, 3, 0)
 _INSTALL_DRIVER = "install your GPU's Vulkan driver (Debian: mesa-vulkan-drivers)"
 _REQUIRED = ("shaderInt64", "bufferDeviceAddress", "timelineSemaphore")
-_FOR_ITEMSIZE = {
+_FOR_ITEMSIZE: dict[int, tuple[str, ...]] = {
     1: ("shaderInt8", "storageBuffer8BitAccess"),
     2: ("shaderInt16", "storageBuffer16BitAccess"),
 }

@@ -14,7 +14,7 @@ PIECE_BYTES = 4 << 20
 
 
 class Staging:
-    """The buffer has two halves, so that the host copies one piece while the device copies another."""
+    """The buffer has two halves: the host copies one piece while the device copies another."""
 
     def __init__(self, queue: Queue, memory: Memory) -> None:
         self._queue, self._memory = queue, memory
