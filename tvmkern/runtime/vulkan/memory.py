@@ -58,7 +58,8 @@ class Memory:
         ]
         self.capacity: int = max(size for flags, size in self._types if flags & DEVICE_LOCAL)
         # Blocks up to this size share slabs, so memory runs out before the allocation count does.
-        self._small = max(1 << 20, 2 * self.capacity // hardware.max_allocations)
+        self._small: int = max(1 << 20, 2 * self.capacity // hardware.max_allocations)
+        self.slab_bytes = _BLOCKS_IN_SLAB * self._small
         self._slab: Buffer | None = None
         self.buffers: list[Buffer] = []
         """Those that `allocate` cuts from, by address."""
@@ -118,7 +119,7 @@ class Memory:
         if size > self._small:
             buffer = self._add(size)
         elif buffer is None or buffer.used + size > buffer.size:
-            buffer = self._slab = self._add(_BLOCKS_IN_SLAB * self._small)
+            buffer = self._slab = self._add(self.slab_bytes)
         buffer.used += size
         buffer.blocks += 1
         return buffer.address + buffer.used - size
