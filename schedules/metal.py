@@ -2,19 +2,33 @@
 
 from __future__ import annotations
 
-from tvm import tirx
+from tvm import ir, tirx
 from tvm.target import Target
 
 from .gpu import FAMILIES
 from .gpu.workgroup import GpuDialect
+from .kernel import Kernel, sequence
 from .values import Expr, reinterpret
 
 __all__ = ["FAMILIES", "dialect"]
 
 
 class MetalDialect(GpuDialect):
+    def function(self, kernel: Kernel) -> tirx.PrimFunc:
+        """TVM's runtime binds whole buffers, so each pointer's byte offset follows the integers."""
+        function = super().function(kernel)
+        pointers = [a.var for a in kernel.arguments if a.buffer]
+        buffers = [ir.Var(f"{p.name}_buffer", p.ty) for p in pointers]
+        offsets = [ir.Var(f"{p.name}_offset", "int64") for p in pointers]
+        placed = [
+            tirx.Bind(p, ir.Call("tirx.handle_add_byte_offset", [buffer, offset], ret_ty=p.ty))
+            for p, buffer, offset in zip(pointers, buffers, offsets, strict=True)
+        ]
+        parameters = [*buffers, *function.params[len(pointers) :], *offsets]
+        return tirx.PrimFunc(parameters, sequence([*placed, function.body]), attrs=function.attrs)
+
     def is_nan(self, value: Expr) -> Expr:
-        """By its bits: fast math would fold `x != x` away."""
+        """By its bits: Metal's own `isnan` may be compiled for fast math, and always say no."""
         return tirx.GT(reinterpret("int32", value) & 0x7FFFFFFF, tirx.const(0x7F800000, "int32"))
 
 

@@ -1,0 +1,1 @@
+"""The Metal backend, run on a C++ stand-in for a Mac's GPU."""
