@@ -186,7 +186,7 @@ class Parts:
 
     def bounds(self, k: Kernel, part: Expr) -> tuple[Expr, Expr, Expr, Expr]:
         """A part's first and past-the-end batch entry, its first position and its length."""
-        layer, piece = k.split(part, k.size(self.pieces, dtype_of(part)))
+        layer, piece = k.divide(part, self.pieces)
         stack, chunk = k.size(self.stack), k.size(self.chunk)
         first, begin = k.let(cast("int64", layer) * stack), k.let(cast("int64", piece) * chunk)
         last = k.let(smaller(first + stack, k.size(self.batch)))

@@ -211,6 +211,10 @@ class Kernel:
         """Quotient and remainder."""
         return self.let(div(index, size)), self.let(mod(index, size))
 
+    def divide(self, value: Expr, size: Size) -> tuple[Expr, Expr]:
+        """Quotient and remainder by a formula."""
+        return self.split(value, self.size(size))
+
     def allocate(self, dtype: str, count: int, scope: str) -> Expr:
         var = self._declare(dtype, count, scope)
         self.head.append(tirx.AllocBuffer(var))

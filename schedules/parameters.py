@@ -11,7 +11,8 @@ from collections.abc import Mapping
 Parameters = Mapping[str, int]
 Settings = Mapping[str, Parameters]
 """Parameters by regime."""
-Space = Mapping[str, Mapping[str, tuple[int, ...]]]
+Choices = Mapping[str, tuple[int, ...]]
+Space = Mapping[str, Choices]
 
 _THREADS = (256, 128, 512)
 """Threads in a workgroup."""
@@ -65,16 +66,18 @@ _GPU: Mapping[str, Space] = {
         "scattered": {"threads": _THREADS},
     },
     "scan": {
-        "short": {**_GPU_SCAN, "items": (5, 7)},
+        "short": {"threads": _THREADS, "items": (5, 7), "waves": (1,)},
         "whole": _GPU_SCAN,
-        "rows": _GPU_SCAN,
+        "rows": {**_GPU_SCAN, "depth": (8, 1, 2, 4, 32)},
+        "channels": {**_GPU_SCAN, "width": (16,)},
         "columns": {**_GPU_SCAN, "width": (32, 16, 64, 128)},
     },
     "window": {
-        "short": {"threads": _THREADS, "items": (9, 7, 11)},
+        "short": {"threads": _THREADS, "items": (9, 7, 11), "width": (256,)},
         "rows": {"threads": _THREADS, "items": _ITEMS},
         "columns": {"threads": _THREADS, "items": _ITEMS, "width": (16, 8, 32)},
-        "wide": {"threads": (512, 256, 768), "items": (23, 15, 31), "width": (8,)},
+        "wide rows": {"threads": (480, 384, 704), "items": (23, 15, 31)},
+        "wide columns": {"threads": (704, 480), "items": (15, 23), "width": (8,)},
         "huge": {"threads": _THREADS},
     },
 }

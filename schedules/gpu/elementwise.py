@@ -39,7 +39,7 @@ def _dense(dialect: GpuDialect, op: Pointwise, p: Parameters, width: int) -> Wor
     step = threads * unroll
     pieces = ceil_div(COLUMNS, step * width)
     k = Workgroup(dialect, "dense", ROWS * pieces, threads, width)
-    row, piece = k.split_task(pieces)
+    row, piece = k.divide(k.task, pieces)
     starts = op.row_starts(k, k.let(cast("int64", row)))
     vectors = {name: Vectors(k, name, dtype, width) for name, dtype in op.dtypes.items()}
     first = k.let(cast("int64", piece) * step)

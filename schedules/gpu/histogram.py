@@ -82,7 +82,7 @@ def _private(
     with k.loop(k.thread, used, threads) as i:
         table[i] = const(0, "uint32")
     k.barrier()
-    outer, piece = k.split_task(pieces)
+    outer, piece = k.divide(k.task, pieces)
     begin = k.let(cast("int64", piece) * k.size(chunk))
     first = k.let(cast("int64", outer) * k.size(length) + begin)
     cover = vectors.cover(
@@ -93,7 +93,7 @@ def _private(
     phase = k.let(cast("int32", mod(begin, k.size(INNER)))) if interleaved else None
 
     def count(values: Sequence[Expr], place: Expr) -> None:
-        base = k.let(copy + mod(phase + place, inner) * line_size) if interleaved else copy
+        base = k.let(copy + k.divide(phase + place, INNER)[1] * line_size) if interleaved else copy
         for value in values:
             slot = cast("int32", cast("uint8", value)) if by_value else binning.bin(k, value) + 1
             k.atomic_add(table, base + slot * copies, const(1, "uint32"))
@@ -116,7 +116,7 @@ def _private(
         with k.loop(0, copies) as i:
             total.set(total.get() + table[slot * copies + ((i + slot) & (copies - 1))])
         with k.when(~equal(total.get(), 0)):
-            column, entry = k.split(slot, per_line)
+            column, entry = k.divide(slot, slots // INNER)
             found = binning.bin(k, k.let(cast(binning.dtype, entry))) if by_value else entry - 1
             _add(k, cast("int64", outer) * inner + column, found, total.get())
     return k

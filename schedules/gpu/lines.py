@@ -1,9 +1,14 @@
-"""Tiles in which each thread holds consecutive elements of a line: for scans and windows."""
+"""Tiles in which each thread holds consecutive elements of a line: for scans and windows.
+
+Memory is read and written with neighbouring threads on neighbouring addresses, whichever axis the
+lines run along. Shared memory hands each thread its own elements in between.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from ..formula import INNER, OUTER, Formula, N, Size, ceil_div, choose, least
 from ..kernel import Buffer, Cell
@@ -14,12 +19,18 @@ from ..values import (
     const,
     dtype_of,
     larger,
+    nonzero,
     reinterpret,
     select,
     smaller,
     unsigned,
 )
 from .workgroup import Workgroup
+
+GROUP = 32
+Access = Literal["strided", "rows", "packed"]
+"""The first serves any lines. The others are cheaper, and need rows: "rows" a span that is a
+multiple of GROUP, "packed" a whole row in each thread."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,7 @@ class Layout:
     items: int
     """Odd, so that threads reading their own items meet no bank conflict in shared memory."""
     span: Formula
+    access: Access
 
     @property
     def lines(self) -> Formula:
@@ -40,76 +52,100 @@ class Layout:
         return ceil_div(OUTER * INNER, self.lines)
 
 
+class _Move(NamedTuple):
+    """One element that a thread moves between memory and its `slot` in shared memory."""
+
+    exists: Expr
+    address: Expr
+    slot: Expr
+    position: Expr
+
+
 class Lines:
-    """Moves a tile between memory and registers.
-
-    Memory is read with neighbouring threads on neighbouring addresses, whichever axis the lines
-    run along; shared memory then hands each thread its consecutive elements.
-    """
-
     def __init__(
         self, k: Workgroup, layout: Layout, block: Expr, dtype: str, margin: int = 0
     ) -> None:
-        self.k, self.items = k, layout.items
-        self.span = span = k.small(layout.span)
+        self.k, self._layout, self.items = k, layout, layout.items
+        self.span = k.small(layout.span)
         self.staging = k.array(dtype, layout.threads * layout.items + margin, "shared")
         self.own = k.let(k.thread * layout.items)
         """Where this thread's items start in `staging`."""
-        first_line = k.let(cast("int64", block) * k.size(layout.lines))
-        member, self.rank = k.split(k.thread, span)
-        self.line = k.let(first_line + member)
+        self._first_line = k.let(cast("int64", block) * k.size(layout.lines))
+        member, self.rank = k.divide(k.thread, layout.span)
+        self.line = k.let(self._first_line + member)
         """The line whose items this thread holds, as its `rank`-th thread."""
 
-        # For memory, threads are dealt out across `width` adjacent lines first.
-        width_size: Size = choose(INNER.equals(1), 1, least(layout.lines, INNER))
-        width = k.small(choose(layout.lines.divisible(width_size), width_size, layout.lines))
-        rest, column = k.split(k.thread, width)
-        group, self._rank = k.split(rest, span)
-        member = k.let(group * width + column)
-        line = k.let(first_line + member)
-        self._mover = k.let(member < k.small(layout.lines))
-        self._live = k.let(both(self._mover, line < k.size(OUTER * INNER)))
-        self._slot = k.let(member * span * layout.items + self._rank)
-        self._base = line_start(k, line)
-
-    def _places(self, origin: Expr, length: Expr) -> list[tuple[Expr, Expr, Expr]]:
-        """For each item that this thread moves: whether it exists, its address, its position.
-
-        The tile starts at position `origin`; its first `length` elements move.
-        """
-        k = self.k
-        low = k.let(cast("int32", larger(-origin, 0)))
-        high = k.let(cast("int32", smaller(k.size(N) - origin, length)))
-        count = k.let(cast("uint32", select(both(self._live, high > low), high - low, 0)))
-        offset = k.let(self._rank - low)
-        position = k.let(origin + self._rank)
-        address, stride = (
-            k.let(self._base + position * k.size(INNER)),
-            k.let(self.span * k.size(INNER)),
-        )
-        return [
-            (
-                cast("uint32", offset + i * self.span) < count,
-                address + i * stride,
-                position + i * self.span,
+        # The items that a thread moves start at `_start` in a line's tile and lie `_step` apart.
+        self._step: Size = layout.span
+        if layout.access == "strided":
+            adjacent = least(layout.lines, INNER)
+            width = choose(layout.lines.divisible(adjacent), adjacent, layout.lines)
+            rest, column = k.divide(k.thread, width)
+            group, self._start = k.divide(rest, layout.span)
+            member = k.let(group * k.small(width) + column)
+            outer, column = k.divide_large(
+                self._first_line + member, INNER, OUTER * INNER + layout.threads
             )
-            for i in range(self.items)
-        ]
+            self._base = k.let(outer * k.size(N * INNER) + column)
+        else:
+            lane = k.let(self.rank & (GROUP - 1))
+            self._start, self._step = k.let((self.rank - lane) * layout.items + lane), GROUP
+            self._base = k.let(self.line * k.size(N))
+        self._has_slots = k.let(member < k.small(layout.lines))
+        self._live = k.let(both(self._has_slots, self._first_line + member < k.size(OUTER * INNER)))
+        self._slot = k.let(member * self.span * layout.items + self._start)
+
+    def _moves(self, origin: Expr, length: Expr, may_start_early: bool = False) -> Iterator[_Move]:
+        """For the `length` elements from position `origin` on, as far as the line has them."""
+        k = self.k
+        if self._layout.access == "packed":
+            yield from self._packed_moves()
+            return
+
+        def items_before(end: Expr) -> Expr:
+            """A bit for each of this thread's items that lies before that place in the tile."""
+            ahead = larger(cast("int32", end) - self._start, 0) + (k.small(self._step) - 1)
+            count = smaller(k.divide(k.let(ahead), self._step)[0], self.items)
+            return (const(1, "uint32") << cast("uint32", count)) - const(1, "uint32")
+
+        mask = items_before(smaller(k.size(N) - origin, length))
+        if may_start_early:
+            mask = mask & ~items_before(larger(-origin, 0))
+        mask, position = k.let(select(self._live, mask, 0)), k.let(origin + self._start)
+        inner: Size = INNER if self._layout.access == "strided" else 1
+        address, stride = k.let(self._base + position * k.size(inner)), k.size(self._step * inner)
+        step = k.small(self._step)
+        for i in range(self.items):
+            exists = k.let(nonzero(mask & const(1 << i, "uint32")))
+            yield _Move(exists, address + i * stride, self._slot + i * step, position + i * step)
+
+    def _packed_moves(self) -> Iterator[_Move]:
+        k = self.k
+        rows = cast("int32", smaller(k.size(OUTER) - self._first_line, k.threads))
+        count, first = k.let(rows * k.small(N)), k.let(self._first_line * k.size(N))
+        for i in range(self.items):
+            element = k.let(k.thread + i * k.threads)
+            row, position = k.divide(element, N)
+            yield _Move(
+                k.let(element < count), first + element, row * self.items + position, position
+            )
 
     def load(
-        self, x: Buffer, origin: Expr, length: Expr, term: Callable[[Expr], Expr], pad: Expr
+        self, x: Buffer, origin: Expr, length: Expr, term: Callable[[Expr], Expr], pad: Expr | None
     ) -> None:
-        """Fill `staging` with the terms of `length` elements from `origin` on, and `pad` elsewhere."""
-        k = self.k
-        places = self._places(origin, length)
-        raw = [Cell(k, const(0, x.held)) for _ in places]
-        exists = [k.let(place[0]) for place in places]
-        for cell, there, (_, address, _) in zip(raw, exists, places, strict=True):
-            with k.when(there):
-                cell.set(x[address])
-        with k.when(self._mover):
-            for i, (cell, there) in enumerate(zip(raw, exists, strict=True)):
-                self.staging[self._slot + i * self.span] = select(there, term(cell.get()), pad)
+        """Stage the terms of `length` elements from `origin` on, and any `pad` beyond the line."""
+        k, moves = self.k, list(self._moves(origin, length, may_start_early=pad is not None))
+        raw = [Cell(k, const(0, x.held)) for _ in moves]
+        for cell, move in zip(raw, moves, strict=True):
+            with k.when(move.exists):
+                cell.set(x[move.address])
+        with k.when(self._has_slots):
+            for cell, move in zip(raw, moves, strict=True):
+                with k.when(move.exists if self._layout.access == "packed" else None):
+                    value = term(cell.get())
+                    self.staging[move.slot] = (
+                        value if pad is None else select(move.exists, value, pad)
+                    )
         k.barrier()
 
     def bits(self, value: Expr) -> Expr:
@@ -131,17 +167,7 @@ class Lines:
         self, out: Buffer, origin: Expr, length: Expr, result: Callable[[Expr, Expr], Expr]
     ) -> None:
         """Store `result(value, position)` for the first `length` values of each staged line."""
-        k = self.k
-        k.barrier()
-        for i, (there, address, position) in enumerate(self._places(origin, length)):
-            with k.when(there):
-                out[address] = result(self.staging[self._slot + i * self.span], position)
-
-
-def line_start(k: Workgroup, line: Expr) -> Expr:
-    """The address of a line's first element. Rows skip the 64-bit division."""
-    start = Cell(k, line * k.size(N))
-    with k.when(k.size(INNER) > 1):
-        outer, column = k.split(line, k.size(INNER, dtype_of(line)))
-        start.set(outer * k.size(N * INNER) + column)
-    return start.get()
+        self.k.barrier()
+        for move in self._moves(origin, length):
+            with self.k.when(move.exists):
+                out[move.address] = result(self.staging[move.slot], move.position)

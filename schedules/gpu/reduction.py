@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tvm import te
+from tvm import te, tirx
 
 from ..fold import DEPTH, Fold, Parts, Run, State, Visit
 from ..formula import (
@@ -83,22 +83,44 @@ def _deliver(k: Workgroup, fold: Fold, parts: Parts, state: State, *at: Expr) ->
             fold.finish(k, state, k.let(outer * inner + column))
 
 
-def _registers(
+def _reduce_registers(
     k: Workgroup,
+    fold: Fold,
     groups: Sequence[Callable[[], Sequence[Expr]]],
     valid: Expr,
     position: Callable[[Expr], Expr],
     width: int = 1,
-) -> Run:
-    """A run over loaded groups of `width` elements, of which the first `valid` count."""
+) -> State:
+    """The state of loaded groups of `width` elements. Those after the first `valid` repeat the
+    last valid one, which an idempotent combiner may as well see again."""
+    repeats_count = not all(stage.is_("idempotent") for stages in fold.passes for stage in stages)
 
     def walk(visit: Visit) -> None:
         for g, group in enumerate(groups):
-            with k.when(valid > g if g else None):
+            with k.when(valid > g if g and repeats_count else None):
                 for lane, value in enumerate(group()):
                     visit(value, g * width + lane, None)
 
-    return Run(walk, smaller(valid, len(groups)) * width, position)
+    run = Run(walk, smaller(valid, len(groups)) * width, position)
+    if fold.totals[0].is_("selects") and fold.itemsize <= 2 and "float" not in fold.dtype:
+        return _select_packed(k, fold, run)
+    return fold.reduce(k, run)
+
+
+def _select_packed(k: Workgroup, fold: Fold, run: Run) -> State:
+    """A narrow integer shares a word with its offset, so one pass finds the extreme and its place."""
+    (extreme,), (place,) = fold.passes
+    flip = 0xFF if isinstance(extreme.combiner.result[0], tirx.Max) else 0  # ties go to the earlier
+    keys = []
+
+    def visit(value: Expr, offset: Expr | int, mask: Expr | None) -> None:
+        (term,) = extreme.source(k, {fold.x: value})
+        keys.append(k.let(cast("int32", term) * 256 + (offset ^ flip)))
+
+    run.walk(visit)
+    best = extreme.join(k, *keys)
+    found = {extreme: best >> 8, place: (best & 0xFF) ^ flip}
+    return fold.lift(k, run, {s.tensors[0]: k.let(cast(s.dtypes[0], x)) for s, x in found.items()})
 
 
 def _holding(values: Sequence[Expr]) -> list[Callable[[], Sequence[Expr]]]:
@@ -118,8 +140,8 @@ def rows(dialect: GpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Workgr
     k = Workgroup(dialect, "rows", tasks, threads, width)
     vectors, x = Vectors(k, "x", fold.dtype, width), k.buffer("x", fold.dtype)
     span, outer = k.small(span_size), k.size(OUTER)
-    block, part = k.split_task(parts.count)
-    member, lane = k.split(k.thread, span)
+    block, part = k.divide(k.task, parts.count)
+    member, lane = k.divide(k.thread, span_size)
     row = k.let(cast("int64", block) * k.size(threads // span_size) + member)
     first_entry, last_entry, begin, count = parts.bounds(k, part)
     state = Cells(k, fold.empty(k))
@@ -137,15 +159,15 @@ def rows(dialect: GpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Workgr
                 return begin + (cover.head + (at + u * span) * width + v)
 
             groups = [lambda each=each: vectors.unpack(each) for each in packed]
-            run = _registers(k, groups, valid, position, width)
-            state.set(fold.merge(k, state.get(), fold.reduce(k, run)))
+            found = _reduce_registers(k, fold, groups, valid, position, width)
+            state.set(fold.merge(k, state.get(), found))
         if width > 1:
             with k.loop(lane, cover.loose, span) as i:
                 place = k.let(cover.loose_place(i))
                 state.set(
                     fold.merge(k, state.get(), fold.single(k, x[first + place], begin + place))
                 )
-    k.merge_span(state, span, fold.merge)
+    k.merge_span(state, span_size, fold.merge)
     with k.when(both(equal(lane, 0), row < outer)):
         _deliver(k, fold, parts, state.get(), row, part, const(0))
     return k
@@ -164,7 +186,7 @@ def _short(dialect: GpuDialect, fold: Fold, p: Parameters) -> Workgroup:
     starts = [k.let(smaller(place, left - 1) * n) for place in places]
     loaded = [[x[base + (start + step)] for step in steps] for start in starts]
     for place, values in zip(places, loaded, strict=True):
-        state = fold.reduce(k, _registers(k, _holding(values), n, lambda offset: offset))
+        state = _reduce_registers(k, fold, _holding(values), n, lambda offset: offset)
         with k.when(place < left):
             fold.finish(k, state, k.let(first + place))
     return k
@@ -177,7 +199,7 @@ def _direct(dialect: GpuDialect, fold: Fold, p: Parameters) -> Workgroup:
     x, n, inner = k.buffer("x", fold.dtype), k.small(N), k.size(INNER)
     index = k.let(k.task * threads + k.thread)
     with k.when(index < k.size(OUTER * INNER)):
-        outer, column = k.split(index, inner)
+        outer, column = k.divide_large(index, INNER, OUTER * INNER)
         state = Cells(k, fold.empty(k))
         with k.loop(0, k.size(choose(N > 0, BATCH, 0))) as entry:
             first = k.let((entry * k.size(OUTER) + outer) * k.size(N * INNER) + column)
@@ -232,10 +254,10 @@ def columns(tile: Tile, parts: Parts) -> Workgroup:
     k = Workgroup(tile.dialect, "columns", tasks, tile.threads, vector)
     vectors, x = Vectors(k, "x", fold.dtype, vector), k.buffer("x", fold.dtype)
     width, height, inner = k.small(tile.width), k.small(tile.height), k.size(INNER)
-    rest, strip = k.split_task(tile.strips)
-    outer, part = k.split_task(parts.count, rest)
+    rest, strip = k.divide(k.task, tile.strips)
+    outer, part = k.divide(rest, parts.count)
     first_entry, last_entry, begin, count = parts.bounds(k, part)
-    steps, spare_rows = k.split(cast("int32", count), height)
+    steps, spare_rows = k.divide(count, tile.height)
     left = k.let(cast("int64", strip) * width)
     live_width = k.let(cast("int32", smaller(inner - left, width)))
 
@@ -245,9 +267,9 @@ def columns(tile: Tile, parts: Parts) -> Workgroup:
         )
 
     slot = k.let(k.thread * vector)
-    row, column = k.split(slot, width)
+    row, column = k.divide(slot, tile.width)
     states = [Cells(k, fold.empty(k)) for _ in range(vector)]
-    lane_rows = [k.let(div(slot + v, width)) for v in range(vector)]
+    lane_rows = [k.divide(slot + v, tile.width)[0] for v in range(vector)]
     with k.when(both(row < height, column < live_width)), k.loop(first_entry, last_entry) as entry:
         base = k.let(div(start(entry, row, column), vector))
         stride = k.size(tile.height * INNER // vector)
@@ -262,8 +284,9 @@ def columns(tile: Tile, parts: Parts) -> Workgroup:
                 def position(u: Expr, v: int = v) -> Expr:
                     return begin + ((at + cast("int32", u)) * height + lane_rows[v])
 
-                run = _registers(k, _holding([values[v] for values in loaded]), valid, position)
-                state.set(fold.merge(k, state.get(), fold.reduce(k, run)))
+                terms = _holding([values[v] for values in loaded])
+                found = _reduce_registers(k, fold, terms, valid, position)
+                state.set(fold.merge(k, state.get(), found))
     shared = States.shared(k, fold.dtypes, tile.threads * vector)
     for v, state in enumerate(states):
         shared[slot + v] = state.get()
@@ -293,7 +316,7 @@ def _merge(dialect: GpuDialect, fold: Fold, parts: Parts) -> Workgroup:
     partial = States.partial(k, fold.dtypes, parts.slots, 0)
     state = Cells(k, fold.empty(k))
     with k.when(index < k.size(slices)):
-        outer, place = k.split(index, inner)
+        outer, place = k.divide_large(index, INNER, slices)
         with k.loop(cast("int64", row), count, height) as part:
             state.set(fold.merge(k, state.get(), partial[(outer * count + part) * inner + place]))
     shared = States.shared(k, fold.dtypes, threads)

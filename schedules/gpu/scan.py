@@ -29,7 +29,7 @@ from ..parameters import Parameters, Settings
 from ..prefix import Scan
 from ..values import Expr, cast, div, equal, itemsize, select, smaller, stored_as
 from . import reduction
-from .lines import Layout, Lines
+from .lines import GROUP, Access, Layout, Lines
 from .workgroup import GpuDialect, States, Workgroup
 
 _MAX_TILES = 256
@@ -38,30 +38,40 @@ _MAX_TILES = 256
 def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
     scan = Scan(outputs)
 
-    def route(regime: str, when: Size) -> Route:
+    def route(regime: str, when: Size, access: Access) -> Route:
         p = settings[regime]
-        staged = max(itemsize(scan.term_type), itemsize(scan.result))
-        threads = dialect.fit_threads(p["threads"], p["items"] * staged + 2 * scan.state_bytes)
+        staged = itemsize(_staged(scan))
+        threads = dialect.fit_threads(p["threads"], p["items"] * staged + scan.state_bytes)
         widest = threads // power_of_two(least(INNER, p.get("width", 1)))
-        layout = Layout(
-            threads, p["items"], clamp(power_of_two(ceil_div(N, p["items"])), 1, widest)
+        span = clamp(
+            power_of_two(ceil_div(N, p["items"] * p.get("depth", 1))),
+            GROUP if access == "rows" else 1,
+            widest,
         )
+        layout = Layout(threads, p["items"], span, access)
         tile = layout.span * layout.items
         pieces = choose(layout.blocks < UNITS * 2, ceil_div(UNITS * p["waves"], layout.blocks), 1)
         parts = Parts.of(round_up(clamp(ceil_div(N, pieces), 2 * tile, _MAX_TILES * tile), tile))
         launches = [_walk(dialect, scan, layout, parts)]
-        if regime == "columns":
+        if access == "strided":
             launches.insert(0, reduction.columns(reduction.Tile(dialect, scan, _COLUMNS), parts))
-        elif regime != "short":
+        elif access == "rows":
             launches.insert(0, reduction.rows(dialect, scan, _ROWS, parts))
         return Route(regime, when, launches)
 
+    long_rows = INNER.equals(1) & (N >= 256)
     return [
-        route("short", settings["short"]["items"] >= N),
-        route("whole", INNER.equals(1) & (OUTER < UNITS * 2)),
-        route("rows", INNER.equals(1)),
-        route("columns", 1),
+        route("short", INNER.equals(1) & (settings["short"]["items"] >= N), "packed"),
+        route("whole", long_rows & (OUTER < UNITS * 16), "rows"),
+        route("rows", long_rows, "rows"),
+        route("channels", INNER <= 16, "strided"),
+        route("columns", 1, "strided"),
     ]
+
+
+def _staged(scan: Scan) -> str:
+    """Terms go in and results come out through one array, as bits of the wider type."""
+    return f"uint{8 * max(itemsize(scan.term_type), itemsize(scan.result))}"
 
 
 _ROWS: Parameters = {"threads": 256, "vector": 16, "unroll": 4, "depth": 1}
@@ -70,11 +80,8 @@ _COLUMNS: Parameters = {"threads": 256, "vector": 1, "unroll": 16, "width": 64}
 
 def _walk(dialect: GpuDialect, scan: Scan, layout: Layout, parts: Parts) -> Workgroup:
     k = Workgroup(dialect, "walk", layout.blocks * parts.count, layout.threads)
-    block, part = k.split_task(parts.count)
-    # Terms go in and results come out through one array, as bits of the wider type.
-    lines = Lines(
-        k, layout, block, f"uint{8 * max(itemsize(scan.term_type), itemsize(scan.result))}"
-    )
+    block, part = k.divide(k.task, parts.count)
+    lines = Lines(k, layout, block, _staged(scan))
     _, _, begin, count = parts.bounds(k, part)
     shared = States.shared(k, scan.dtypes, layout.threads // dialect.warp)
     carry = Cells(k, scan.empty(k))
@@ -85,9 +92,7 @@ def _walk(dialect: GpuDialect, scan: Scan, layout: Layout, parts: Parts) -> Work
     tile = k.let(lines.span * layout.items)
     with k.loop(0, cast("int32", count), tile) as at:
         origin, length = k.let(begin + at), k.let(smaller(cast("int32", count) - at, tile))
-        lines.load(
-            x, origin, length, lambda value: lines.bits(scan.term(k, value)), lines.bits(zero)
-        )
+        lines.load(x, origin, length, lambda value: lines.bits(scan.term(k, value)), None)
         prefixes = [zero]
         for value in lines.read():
             prefixes.append(scan.prefix.join(k, prefixes[-1], lines.value(scan.term_type, value)))
@@ -112,7 +117,7 @@ def _earlier_parts(
     partial = States.partial(k, scan.dtypes, parts.slots, 0)
     inner, state = k.size(INNER), Cells(k, scan.empty(k))
     with k.when(lines.line < k.size(OUTER * INNER)):
-        outer, column = k.split(lines.line, inner)
+        outer, column = k.divide_large(lines.line, INNER, OUTER * INNER)
         with k.loop(lines.rank, part, lines.span) as earlier:
             slot = (outer * k.size(parts.count) + earlier) * inner + column
             state.set(scan.merge(k, state.get(), partial[slot]))

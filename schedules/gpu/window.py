@@ -11,51 +11,74 @@ from collections.abc import Sequence
 
 from tvm import te
 
-from ..formula import INNER, N, Size, ceil_div, clamp, least
+from ..formula import INNER, OUTER, Formula, N, Size, ceil_div, choose, clamp, least
 from ..kernel import Buffer, Cell, Cells, Route
 from ..parameters import Settings
 from ..stages import Stage
 from ..values import Expr, cast, const, div, itemsize, larger, select, smaller
 from ..windows import RADIUS, Check, Windows
 from . import pyramid
-from .lines import Layout, Lines
+from .lines import GROUP, Layout, Lines
 from .workgroup import GpuDialect, Workgroup
 
 
 def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
     windows = Windows(outputs)
-    size = itemsize(windows.term_type)
+    halo, size = windows.halo, itemsize(_staged(windows))
 
-    def tiled(regime: str, when: Size, overhead: int) -> Route:
-        """For halos that take up to 1 / `overhead` of a tile, or whole lines that fit one."""
+    def tiled(regime: str, when: Size, share: int) -> Route:
+        """For whole lines that fit a tile, or halos that take up to `share` percent of one."""
         p = settings[regime]
         items = p["items"]
         room = dialect.shared_bytes // ((items + 1) * size) - 4
-        threads = min(p["threads"], dialect.max_threads, room // 32 * 32)
-        whole_line = ceil_div(N + windows.halo, items)
-        roomy = threads // clamp(
-            threads // ceil_div(overhead * windows.halo + 1, items),
-            1,
-            least(INNER, p.get("width", 1)),
-        )
-        layout = Layout(threads, items, least(whole_line, roomy))
-        fits = (whole_line <= threads) | (windows.halo * overhead <= threads * items)
-        if regime == "wide":
-            fits = fits | (windows.halo * 5 <= threads * items * 4)
+        threads = min(p["threads"], dialect.max_threads, room // GROUP * GROUP)
+        whole_line = ceil_div(N + halo, items)
+        if "width" in p:
+            adjacent = clamp(threads // ceil_div(3 * halo + 1, items), 1, least(INNER, p["width"]))
+            layout = Layout(threads, items, least(whole_line, threads // adjacent), "strided")
+        else:
+            layout = Layout(threads, items, _best_span(threads, items, halo), "rows")
+        fits = (whole_line <= threads) | (halo * 100 <= threads * items * share)
         return Route(regime, fits & when, [_tiles(dialect, windows, layout)])
 
-    narrow_enough = (
-        windows.halo * 24 <= settings["columns"]["threads"] * settings["columns"]["items"]
-    )
+    long_rows, p = INNER.equals(1) & (N >= 256), settings["columns"]
+    narrow_enough = halo * 3 * least(INNER, 8) <= p["threads"] * p["items"]
     found = [
-        tiled("short", N + windows.halo <= 2 * settings["short"]["items"], 1),
-        tiled("rows", INNER.equals(1), 5),
-        tiled("columns", (INNER > 1) & narrow_enough, 3),
-        tiled("wide", 1, 2),
+        tiled("short", N + halo <= 2 * settings["short"]["items"], 0),
+        tiled("rows", long_rows, 20),
+        tiled("columns", choose(long_rows, 0, narrow_enough), 33),
+        tiled("wide rows", INNER.equals(1), 80),
+        tiled("wide columns", 1, 80),
     ]
     if len(windows.stages) == 1:
         found.append(Route("huge", 1, pyramid.launches(dialect, windows, settings["huge"])))
     return found
+
+
+def _best_span(threads: int, items: int, halo: Formula) -> Formula:
+    """Of the spans that rows allow, the one that needs the fewest workgroups."""
+    spans = sorted({threads // lines // GROUP * GROUP for lines in range(1, threads // GROUP + 1)})
+    costs = [
+        choose(
+            halo < span * items,
+            ceil_div(OUTER, threads // span) * ceil_div(N, span * items - halo),
+            2**50,
+        )
+        * 1024
+        + span
+        - 1
+        for span in spans
+    ]
+    return least(*costs) % 1024 + 1
+
+
+def _staged(windows: Windows) -> str:
+    """Narrow integers are widened: a GPU has no narrow registers, and bytes would share banks."""
+    return windows.term_type if itemsize(windows.term_type) >= 4 else "int32"
+
+
+def _identity(k: Workgroup, stage: Stage, like: Buffer) -> Expr:
+    return k.let(cast(like.dtype, stage.identity(k)[0]))
 
 
 def _tiles(dialect: GpuDialect, windows: Windows, layout: Layout) -> Workgroup:
@@ -63,14 +86,20 @@ def _tiles(dialect: GpuDialect, windows: Windows, layout: Layout) -> Workgroup:
     useful = layout.span * items - windows.halo
     tiles = ceil_div(N, useful)
     k = Workgroup(dialect, "tiles", layout.blocks * tiles, layout.threads)
-    block, tile = k.split_task(tiles)
-    lines = Lines(k, layout, block, windows.term_type, margin=2 * items)
-    totals = k.array(windows.term_type, layout.threads, "shared")
+    block, tile = k.divide(k.task, tiles)
+    lines = Lines(k, layout, block, _staged(windows), margin=2 * items)
+    totals = k.array(_staged(windows), layout.threads, "shared")
     radius, length = k.small(RADIUS), k.let(lines.span * items)
     start = k.let(cast("int64", tile) * k.size(useful))
     check = Check(k, windows)
     origin = k.let(start - k.size(len(stages) * RADIUS))
-    lines.load(k.buffer("x", windows.dtype), origin, length, check.term, stages[0].identity(k)[0])
+    lines.load(
+        k.buffer("x", windows.dtype),
+        origin,
+        length,
+        lambda value: cast(totals.dtype, check.term(value)),
+        _identity(k, stages[0], totals),
+    )
     check.report()
     # Each stage leaves in place j the window that starts there, so results drift by a radius.
     values = Cells(k, lines.read())
@@ -88,7 +117,12 @@ def _tiles(dialect: GpuDialect, windows: Windows, layout: Layout) -> Workgroup:
         k.barrier()
     lines.write(values.get())
     out = k.buffer("out", windows.result)
-    lines.store(out, start, k.small(useful), lambda value, at: windows.output(k, value, at))
+    lines.store(
+        out,
+        start,
+        k.small(useful),
+        lambda value, at: windows.output(k, k.let(cast(windows.term_type, value)), at),
+    )
     return k
 
 
@@ -97,11 +131,12 @@ def _clipped_terms(
 ) -> list[Expr]:
     """A later stage's terms: the identity beyond the line's ends, which few threads are near."""
     count = len(results)
-    terms = Cells(k, [windows.term(k, value, index) for value in results])
+    narrow = (k.let(cast(windows.term_type, value)) for value in results)
+    terms = Cells(k, [cast(_staged(windows), windows.term(k, value, index)) for value in narrow])
     low = k.let(cast("int32", larger(-first, 0)))
     high = k.let(cast("int32", smaller(k.size(N) - first, count)))
     with k.when((low > 0) | (high < count)):
-        (pad,) = windows.stages[index].identity(k)
+        pad = cast(_staged(windows), windows.stages[index].identity(k)[0])
         terms.set([select((low <= i) & (high > i), x, pad) for i, x in enumerate(terms.get())])
     return terms.get()
 
@@ -142,7 +177,7 @@ def _van_herk(
 def _whole_threads(k: Workgroup, stage: Stage, totals: Buffer, count: Expr) -> Expr:
     """The totals of the next `count` threads, combined. Overwrites `totals`."""
     last = k.threads - 1
-    found, left = Cell(k, stage.identity(k)[0]), Cell(k, count)
+    found, left = Cell(k, _identity(k, stage, totals)), Cell(k, count)
     at, size = Cell(k, k.thread + 1), Cell(k, const(1, "int32"))
 
     def take(entries: Expr) -> None:

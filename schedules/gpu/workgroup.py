@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tvm import ir, tirx
 
-from ..formula import Size, skew
+from ..formula import Formula, Size, ceil_div, least, log2_up, skew
 from ..kernel import Buffer, Cell, Cells, Dialect, Kernel, sequence
 from ..values import (
     Expr,
@@ -88,9 +88,27 @@ class Workgroup(Kernel):
         super().__init__(dialect, name, tasks, threads=threads, vector=vector)
         self.thread = ir.Var("thread", "int32")
 
-    def split_task(self, size: Size, task: Expr | None = None) -> tuple[Expr, Expr]:
-        """Quotient and remainder of the task number, which fits 32 bits."""
-        return self.split(cast("int32", self.task) if task is None else task, self.small(size))
+    def divide(self, value: Expr, size: Size) -> tuple[Expr, Expr]:
+        """Quotient and remainder of a value below 2³¹, by a reciprocal that the launch supplies."""
+        value = self.let(cast("int32", value))
+        if isinstance(size, int):
+            return self.split(value, size)
+        shift = 31 + log2_up(size)
+        reciprocal = ceil_div(Formula("shift", (1, shift)), size)
+        packed = self.size(Formula("shift", (shift, 32)) + reciprocal, "uint64")
+        product = cast("uint64", cast("uint32", value)) * cast("uint64", cast("uint32", packed))
+        quotient = self.let(cast("int32", product >> (packed >> 32)))
+        return quotient, self.let(value - quotient * self.small(size))
+
+    def divide_large(self, value: Expr, size: Formula, bound: Formula) -> tuple[Expr, Expr]:
+        """The same for a value below `bound`; a 64-bit division is left for when that is large."""
+        parts = Cells(
+            self, [cast("int64", part) for part in self.divide(value, least(size, 2**31 - 1))]
+        )
+        with self.when(self.size(bound) >= 2**31 - 1):
+            parts.set(self.split(value, self.size(size)))
+        quotient, remainder = parts.get()
+        return quotient, remainder
 
     def barrier(self) -> None:
         self.emit(tirx.Evaluate(tirx.call_intrin("int32", "tirx.tvm_storage_sync", "shared")))
@@ -119,17 +137,17 @@ class Workgroup(Kernel):
             self.barrier()
             left.set(-kept)
 
-    def merge_span(self, state: Cells, span: Expr, merge: Merge) -> None:
+    def merge_span(self, state: Cells, span_size: Formula, merge: Merge) -> None:
         """Merge each aligned group of `span` threads, a power of two, into its first thread."""
-        warp = self.dialect.warp
+        warp, span = self.dialect.warp, self.small(span_size)
         if warp > 1:
             with self.doubling(self.let(smaller(span, warp))) as distance:
                 mine = state.get()
                 state.set(merge(self, mine, self.exchange(mine, distance)))
         shared = States.shared(self, [dtype_of(x) for x in state.get()], self.threads // warp)
         with self.when(span > warp):
-            groups = self.let(tirx.truncdiv(self.threads, span))
-            group, lane = self.split(self.thread, span)
+            groups = self.small(self.threads // span_size)
+            group, lane = self.divide(self.thread, span_size)
             with self.when(equal(lane & (warp - 1), 0)):
                 shared[tirx.truncdiv(lane, warp) * groups + group] = state.get()
             self.merge_rows(shared, self.let(tirx.truncdiv(span, warp)), groups, merge)

@@ -35,6 +35,8 @@ static __device__ __forceinline__ ushort tk_to_float16(float value) {
 def generate(functions: Functions, target: tvm.target.Target, arch: str) -> Generated:
     printed = generate_with_tvm(functions, target).inspect_source()
     source = _PRELUDE + printed[printed.index('extern "C" __global__') :]
+    # Schedules unroll what is worth it; nvcc unrolling the rest only lengthens the build.
+    source = source.replace("  for (", '  _Pragma("unroll 1") for (')
     virtual = arch.replace("sm_", "compute_")
     with tempfile.TemporaryDirectory() as folder:
         source_file, code_file = Path(folder, "module.cu"), Path(folder, "module.fatbin")

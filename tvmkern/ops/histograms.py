@@ -50,21 +50,25 @@ def histogram(dtype: str, result: str) -> Outputs:
     def bin_of(raw: Expr, bins: Expr) -> Expr:
         edges = te.placeholder([bins + 1], real, "edges")
         value = cast(real, widen(raw))
-        not_low, not_high = value >= low, value <= high
+        # What lies outside the range, and NaN, is placed on an outer edge.
+        place, zero, end = (value - low) * scale, like(low, 0), cast(real, bins)
+        place = select(place > zero, place, zero)
+        place = select(place < end, place, end)
+        guess = cast("int32", place)
+        fraction = place - cast(real, guess)
+        doubtful = (fraction <= margin) | (fraction >= like(low, 1) - margin)
+
+        near = tirx.min(guess, bins - 1)
+        too_high = cast("int32", value < edges(near))
+        too_low = cast("int32", (value >= edges(near + 1)) & (near < bins - 1))
         too_small, too_large = value < low, value > high
         if dtype in ("int64", "uint64"):  # they round as floats, so the range is tested before
             too_small |= raw < te.var("first", dtype)
             too_large |= raw > te.var("last", dtype)
-            not_low, not_high = ~too_small, ~too_large
-        inside = not_low & not_high
-        place = select(inside, (value - low) * scale, like(low, 0.5))
-        guess = tirx.min(cast("int32", place), bins - 1)
-        fraction = place - cast(real, guess)
-        doubtful = (fraction <= margin) | (fraction >= like(low, 1) - margin)
-        too_high = cast("int32", value < edges(guess))
-        too_low = cast("int32", (value >= edges(guess + 1)) & (guess < bins - 1))
-        exact = tirx.if_then_else(doubtful, guess - too_high + too_low, guess)
-        above = select(too_large, te.var("above", "int32"), like(bins, -1))
-        return select(inside, exact, select(too_small, te.var("below", "int32"), above))
+        exact = select(tirx.isnan(value), like(bins, -1), near - too_high + too_low)
+        exact = select(too_large, te.var("above", "int32"), exact)
+        return tirx.if_then_else(
+            doubtful, select(too_small, te.var("below", "int32"), exact), guess
+        )
 
     return _counts(dtype, bin_of)

@@ -121,11 +121,11 @@ def _byte_deviations(s: Slices) -> Expr:
     value = cast("int16" if dtype_of(s.element) == "int8" else "uint16", s.element)
     runs = (s.within(SUM, cast("int32", term)) for term in (s.element, value * value))
     first, second = s.across(SUM, *(cast("int64", run) for run in runs))
-    length = cast("float64", tirx.max(s.n, 1))
-    centre = cast("int64", cast("float64", first) / length + 256.5) - 256
+    share = tirx.const(1, "float64") / cast("float64", tirx.max(s.n, 1))
+    centre = cast("int64", cast("float64", first) * share + like(share, 256.5)) - 256
     residue = first - s.n * centre
     squares = cast("float64", second - centre * (first + residue))
-    return squares - cast("float64", residue) * cast("float64", residue) / length
+    return squares - cast("float64", residue) * cast("float64", residue) * share
 
 
 def _variance(dtype: str, result: str, skip_nan: bool) -> Outputs:

@@ -13,7 +13,7 @@ from . import canonical, dtypes, modules
 from .backend import Backend, Program
 from .catalogue import Kernel
 from .layout import Layout, View
-from .module import Launches
+from .module import Launches, Module
 
 Symbols = tuple[tuple[str, float], ...]
 _KEPT_CONSTANT = 1 << 16
@@ -88,6 +88,9 @@ class Site:
         clear = all(not out.overlaps(x) or (in_place and out.coincides(x)) for x in inputs)
         return out if clear and out.layout == layout else self.empty(layout)
 
+    def module(self, kernel: Kernel) -> Module:
+        return modules.find(kernel, self.backend)[0]
+
     def run(
         self, kernel: Kernel, operands: Sequence[View], *, watch: bool = False, **symbols: float
     ) -> bool:
@@ -152,7 +155,7 @@ class Site:
         if not out.layout.size:
             return out
         kernel, views = Kernel(op, inputs[0].dtype, out.dtype), [*inputs, out]
-        names = modules.find(kernel, self.backend)[0].operands
+        names = self.module(kernel).operands
         axes = canonical.merged_axes([view.layout.broadcast(out.shape) for view in views])
         # Axes beyond the kernel's rank are looped over here, so they should be the shortest.
         by_length = sorted(range(len(axes) - 1), key=lambda axis: axes[axis][0])

@@ -6,10 +6,11 @@ import ctypes
 import struct
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import c_int, c_size_t, c_uint64, c_void_p
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -36,12 +37,11 @@ def discover() -> list[Backend]:
     return [Cuda(driver, index) for index in range(count)]
 
 
-def torch_stream(index: int) -> int:
-    return sys.modules["torch"]._C._cuda_getCurrentRawStream(index)  # type: ignore[no-any-return]
-
-
-def cupy_stream(index: int) -> int:
-    return sys.modules["cupy"].cuda.get_current_stream(index).ptr  # type: ignore[no-any-return]
+def gatherer(pointers: list[Pointer]) -> Callable[[list[int]], Sequence[int]]:
+    """From a call's addresses to one launch's pointers, as quickly as Python can."""
+    if len(pointers) > 1 and not any(offset for _, offset in pointers):
+        return itemgetter(*(slot for slot, _ in pointers))
+    return lambda addresses: [addresses[slot] + offset for slot, offset in pointers]
 
 
 class _Arguments(threading.local):
@@ -72,6 +72,7 @@ class Cuda(Backend):
         )
         memory = driver.get(c_size_t, "cuDeviceTotalMem_v2", self._device)
         self._pool = Pool(self._allocate, self._free, memory // 8)
+        self.allocate = self._pool.take  # type: ignore[method-assign]  # one call fewer
         self._modules: dict[Module, c_void_p] = {}
         self._flags: list[ctypes.c_uint32] = []
         self._arguments = _Arguments()
@@ -96,10 +97,11 @@ class Cuda(Backend):
 
     def current_stream(self) -> int:
         """PyTorch's or CuPy's current stream, if the caller has switched to one."""
-        torch = sys.modules.get("torch")
-        if torch and torch.cuda._initialized and (stream := torch_stream(self.index)):
-            return stream
-        return cupy_stream(self.index) if "cupy" in sys.modules else 0
+        torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+        stream: int = 0
+        if torch and torch.cuda._initialized:
+            stream = torch._C._cuda_getCurrentRawStream(self.index)
+        return cupy.cuda.get_current_stream(self.index).ptr if cupy and not stream else stream
 
     def allocate(self, nbytes: int, stream: int) -> PooledBlock:
         return self._pool.take(nbytes, stream)
@@ -152,13 +154,13 @@ class Cuda(Backend):
                 )
 
     def _step(self, module: Module, launch: Launch) -> tuple[Any, ...]:
-        pointers = [tuple(a) for a in launch.arguments if isinstance(a, Pointer)]
+        pointers = [a for a in launch.arguments if isinstance(a, Pointer)]
         scalars = launch.arguments[len(pointers) :]
         pack = struct.Struct(f"{len(pointers)}Q{8 * len(scalars)}s").pack_into
         shape = ((launch.tasks, 1, 1), (module.entries[launch.entry]["threads"], 1, 1))
         tail = struct.pack(f"{len(scalars)}q", *scalars)
         default = ctypes.byref(LaunchConfig(*shape))
-        return self._function(module, launch.entry), pack, pointers, tail, shape, default
+        return self._function(module, launch.entry), pack, gatherer(pointers), tail, shape, default
 
     def bind(self, launches: Launches, watch: bool) -> Program:
         steps = [self._step(launches.module, launch) for launch in launches.launches]
@@ -169,8 +171,8 @@ class Cuda(Backend):
             scratch = take(scratch_bytes, stream) if scratch_bytes else None
             addresses += (scratch.address if scratch else 0, flag)
             words, table = arguments.parts
-            for function, pack, pointers, tail, shape, default in steps:
-                pack(words, 0, *[addresses[slot] + offset for slot, offset in pointers], tail)
+            for function, pack, gather, tail, shape, default in steps:
+                pack(words, 0, *gather(addresses), tail)
                 config = ctypes.byref(LaunchConfig(*shape, 0, stream)) if stream else default
                 # Asking for the context first would slow every call; it is nearly always ours.
                 if launch(config, function, table, None):
