@@ -26,8 +26,18 @@ SIZES = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for tvmkern and its peers")
-    parser.add_argument("--size", action="append", choices=[*SIZES["cpu"], "tasks"], help='by default all; "tasks" is whole jobs, memory and start-up')
+    parser.add_argument(
+        "--threads",
+        type=int,
+        default=len(os.sched_getaffinity(0)),
+        help="for tvmkern and its peers",
+    )
+    parser.add_argument(
+        "--size",
+        action="append",
+        choices=[*SIZES["cpu"], "tasks"],
+        help='by default all; "tasks" is whole jobs, memory and start-up',
+    )
     parser.add_argument("--dtype", action="append", help="by default float32 and uint8")
     parser.add_argument("--only", default="", metavar="REGEX", help="cases whose names match")
     parser.add_argument("--no-peers", action="store_true")
@@ -50,10 +60,21 @@ def main() -> int:
         from benchmarks.gpu import Gpu
 
         arena = Gpu(device)
-    chosen = [c for c in cases.cases(options.dtype or ["float32", "uint8"]) if re.search(options.only, c.name)]
+    chosen = [
+        c
+        for c in cases.cases(options.dtype or ["float32", "uint8"])
+        if re.search(options.only, c.name)
+    ]
     sizes = SIZES["cpu" if device.kind == "cpu" else "gpu"]
-    results = {"device": device.kind, "name": device.name, "arch": device.arch, "threads": options.threads, "peers": arena.versions}
-    right = True
+    results = {
+        "device": device.kind,
+        "name": device.name,
+        "arch": device.arch,
+        "threads": options.threads,
+        "peers": arena.versions,
+    }
+    shown = re.sub(r" (-o|--output) \S+", "", " ".join(sys.argv[1:]))
+    results["command"], right = f"scripts/benchmark.py {shown}".strip(), True
     for size in options.size or [*sizes, "tasks"]:
         print(f"-- {size}", file=sys.stderr)
         if size == "tasks":

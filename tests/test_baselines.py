@@ -5,7 +5,11 @@ import pytest
 
 import tvmkern as tk
 
-METHODS = {"mor": tk.mor_baseline, "imor": tk.imor_baseline, "rolling_ball": tk.rolling_ball_baseline}
+METHODS = {
+    "mor": tk.mor_baseline,
+    "imor": tk.imor_baseline,
+    "rolling_ball": tk.rolling_ball_baseline,
+}
 
 
 def expected(method, x, window, **options):
@@ -38,7 +42,9 @@ def test_measured_spectra(device, spectra, name, method):
 @pytest.mark.parametrize("name", ["raman_linescan", "ftir_map"])
 def test_tophat_is_pybaselines_exactly(device, spectra, name):
     x = spectra[name]
-    np.testing.assert_array_equal(tk.tophat_baseline(x, 101, device=device), expected("tophat", x, 101))
+    np.testing.assert_array_equal(
+        tk.tophat_baseline(x, 101, device=device), expected("tophat", x, 101)
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -57,10 +63,14 @@ def test_smooth_window(device, smooth_window):
     assert_close(found, expected("rolling_ball", x, 31, smooth_half_window=smooth_window // 2), x)
 
 
-@pytest.mark.parametrize("options", [{"max_iter": 0}, {"max_iter": 5, "tol": 0}, {"tol": 0.02}, {"tol": 9}])
+@pytest.mark.parametrize(
+    "options", [{"max_iter": 0}, {"max_iter": 5, "tol": 0}, {"tol": 0.02}, {"tol": 9}]
+)
 def test_imor_stops_as_pybaselines_does(device, options):
     x = generated(5, 200)
-    assert_close(tk.imor_baseline(x, 21, device=device, **options), expected("imor", x, 21, **options), x)
+    assert_close(
+        tk.imor_baseline(x, 21, device=device, **options), expected("imor", x, 21, **options), x
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)

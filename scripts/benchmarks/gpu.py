@@ -64,7 +64,10 @@ class Gpu:
 
     def exact(self, case: Case, x: Any, axis: int) -> Callable[[], Any] | None:
         """In float64, for float sums, in which PyTorch's own error could be the larger."""
-        if case.op in ("sum", "mean", "nanmean", "var", "stats", "cumsum") and x.is_floating_point():
+        if (
+            case.op in ("sum", "mean", "nanmean", "var", "stats", "cumsum")
+            and x.is_floating_point()
+        ):
             return _torch(case, x.double(), axis, None)
         return None
 
@@ -92,7 +95,13 @@ class Gpu:
 
         def call() -> Any:
             out = torch.empty(size, dtype=dtype, device="cuda")
-            function(*scratch, ctypes.c_void_p(x.data_ptr()), ctypes.c_void_p(out.data_ptr()), rows, length)
+            function(
+                *scratch,
+                ctypes.c_void_p(x.data_ptr()),
+                ctypes.c_void_p(out.data_ptr()),
+                rows,
+                length,
+            )
             return out[:1] if op == "argmax" else out
 
         return call
@@ -110,7 +119,11 @@ def _torch(case: Case, x: Any, axis: int, other: Any) -> Callable[[], Any] | Non
         return x if x.is_floating_point() else x.double()
 
     def counts(each: Any) -> Any:
-        return torch.histc(each, BINS, 0, 1) if x.is_floating_point() else torch.bincount(each, minlength=BINS)
+        return (
+            torch.histc(each, BINS, 0, 1)
+            if x.is_floating_point()
+            else torch.bincount(each, minlength=BINS)
+        )
 
     def pool(y: Any) -> Any:
         return torch.nn.functional.max_pool1d(y, case.window, 1, case.window // 2)
@@ -124,7 +137,9 @@ def _torch(case: Case, x: Any, axis: int, other: Any) -> Callable[[], Any] | Non
         if case.regime == "long rows":  # one bincount, with each row's bins apart
             offsets = torch.arange(len(x), device="cuda", dtype=torch.int32)[:, None] * BINS
             scale = BINS if x.is_floating_point() else 1
-            return lambda: torch.bincount(((x * scale).int() + offsets).ravel(), minlength=len(x) * BINS)
+            return lambda: torch.bincount(
+                ((x * scale).int() + offsets).ravel(), minlength=len(x) * BINS
+            )
         return lambda: torch.stack([counts(each) for each in x.reshape(len(x), -1).T])
     if case.op == "cumsum" and case.regime == "rows of 4":  # far faster than along the short axis
         return lambda: x.T.contiguous().cumsum(0).T
@@ -138,7 +153,11 @@ def _torch(case: Case, x: Any, axis: int, other: Any) -> Callable[[], Any] | Non
         "argmax": lambda: x.argmax(axis),
         "count_nonzero": lambda: x.count_nonzero(axis),
         "var": lambda: real().var(axis, correction=0),
-        "stats": lambda: (x.amin(axis), x.amax(axis), *torch.std_mean(real(), axis, correction=0)[::-1]),
+        "stats": lambda: (
+            x.amin(axis),
+            x.amax(axis),
+            *torch.std_mean(real(), axis, correction=0)[::-1],
+        ),
         "cumsum": lambda: x.cumsum(axis),
         "saturating_add": lambda: x + torch.minimum(other, ~x),
         "saturating_sub": lambda: x - torch.minimum(x, other),
@@ -148,7 +167,11 @@ def _torch(case: Case, x: Any, axis: int, other: Any) -> Callable[[], Any] | Non
 def _cupy(case: Case, x: Any, axis: int, other: Any) -> Callable[[], Any] | None:
     def window() -> Any:
         eroded = ndimage.minimum_filter1d(x, case.window, axis, mode="nearest")
-        return ndimage.maximum_filter1d(eroded, case.window, axis, mode="nearest") if case.op == "opening" else eroded
+        return (
+            ndimage.maximum_filter1d(eroded, case.window, axis, mode="nearest")
+            if case.op == "opening"
+            else eroded
+        )
 
     if case.window:
         return window
@@ -157,10 +180,19 @@ def _cupy(case: Case, x: Any, axis: int, other: Any) -> Callable[[], Any] | None
     if case.family == "histogram":
         if case.regime != "whole":
             return None
-        return (lambda: cupy.bincount(x, minlength=BINS)) if case.op == "bincount" else (lambda: cupy.histogram(x, BINS, (0, 1))[0])
+        return (
+            (lambda: cupy.bincount(x, minlength=BINS))
+            if case.op == "bincount"
+            else (lambda: cupy.histogram(x, BINS, (0, 1))[0])
+        )
     # CuPy gives each result one block, which takes a second for the few results of these cases.
-    few_results = case.regime == "RGB" or (case.regime == "whole" and case.op not in ("sum", "mean", "max", "minmax", "argmax", "cumsum"))
+    few_results = case.regime == "RGB" or (
+        case.regime == "whole"
+        and case.op not in ("sum", "mean", "max", "minmax", "argmax", "cumsum")
+    )
     if few_results and x.nbytes > 1 << 24 and case.op != "cumsum":
         return None
-    names = {"minmax": ("min", "max"), "stats": ("min", "max", "mean", "std")}.get(case.op, (case.op,))
+    names = {"minmax": ("min", "max"), "stats": ("min", "max", "mean", "std")}.get(
+        case.op, (case.op,)
+    )
     return lambda: [getattr(cupy, name)(x, axis=axis if x.ndim > 1 else None) for name in names]

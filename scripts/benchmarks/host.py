@@ -57,11 +57,20 @@ class Host:
                 "NumPy": lambda: x + np.minimum(other, ~x) if add else x - np.minimum(x, other),
                 "OpenCV": lambda: (cv2.add if add else cv2.subtract)(a, b),
             }
-        return {"window": _windows, "histogram": _counts}.get(case.family, _reductions)(case, x, axis)
+        return {"window": _windows, "histogram": _counts}.get(case.family, _reductions)(
+            case, x, axis
+        )
 
     def exact(self, case: Case, x: Any, axis: int) -> Callable[[], Any] | None:
         """For float sums, in which NumPy's own float32 error would be the larger."""
-        if x.dtype == np.float32 and case.op in ("sum", "mean", "nanmean", "var", "stats", "cumsum"):
+        if x.dtype == np.float32 and case.op in (
+            "sum",
+            "mean",
+            "nanmean",
+            "var",
+            "stats",
+            "cumsum",
+        ):
             return _reductions(case, x.astype(np.float64), axis)["NumPy"]
         return None
 
@@ -83,7 +92,10 @@ def _reductions(case: Case, x: Any, axis: int) -> Peers:
         skipping = ["nan" + op.removeprefix("nan")]
     for label, library in (("Bottleneck", bottleneck), ("numbagg", numbagg)):
         if all(hasattr(library, name) for name in skipping):
-            calls = [(getattr(library, n), {"ddof": 0} if n in ("nanvar", "nanstd") else {}) for n in skipping]
+            calls = [
+                (getattr(library, n), {"ddof": 0} if n in ("nanvar", "nanstd") else {})
+                for n in skipping
+            ]
             peers[label] = lambda calls=calls: [f(x, axis=axis, **more) for f, more in calls]
     if opencv := _opencv_reduction(case, x, axis):
         peers["OpenCV"] = opencv
@@ -109,7 +121,9 @@ def _opencv_reduction(case: Case, x: Any, axis: int) -> Callable[[], Any] | None
             }
         return calls.get(op)
     if op in _CV_REDUCE:
-        depth = -1 if op == "max" or x.dtype.kind == "f" else cv2.CV_32S if op == "sum" else cv2.CV_64F
+        depth = (
+            -1 if op == "max" or x.dtype.kind == "f" else cv2.CV_32S if op == "sum" else cv2.CV_64F
+        )
         return lambda: cv2.reduce(x, axis, _CV_REDUCE[op], dtype=depth)
     return (lambda: cv2.reduceArgMax(x, axis)) if op == "argmax" else None
 
@@ -131,12 +145,16 @@ def _counts(case: Case, x: Any, axis: int) -> Peers:
     slices, top = np.atleast_2d(np.moveaxis(x, axis, -1)), 1 if case.op == "histogram" else BINS
 
     def numpy(each: Any) -> Any:
-        return np.histogram(each, BINS, (0, 1))[0] if top == 1 else np.bincount(each, minlength=BINS)
+        return (
+            np.histogram(each, BINS, (0, 1))[0] if top == 1 else np.bincount(each, minlength=BINS)
+        )
 
     def opencv() -> Any:
         if case.regime == "long rows":
             return np.array([cv2.calcHist([row[None]], [0], None, [BINS], [0, top]) for row in x])
         image = _image(x)
-        return np.array([cv2.calcHist([image], [c], None, [BINS], [0, top]) for c in range(len(slices))])
+        return np.array(
+            [cv2.calcHist([image], [c], None, [BINS], [0, top]) for c in range(len(slices))]
+        )
 
     return {"NumPy": lambda: np.array([numpy(each) for each in slices]), "OpenCV": opencv}

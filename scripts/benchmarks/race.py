@@ -15,35 +15,64 @@ _PEER_TOLERANCE = 1e-2
 """A peer's sum may be far less exact than ours and still count."""
 
 
-def race(arena: Any, cases: Iterable[Case], nbytes: int, with_peers: bool = True) -> Iterator[dict[str, Any]]:
+def race(
+    arena: Any, cases: Iterable[Case], nbytes: int, with_peers: bool = True
+) -> Iterator[dict[str, Any]]:
     """`arena` is a `Host` or a `Gpu`. Without peers, only the reference runs, untimed."""
     copy = 2 * nbytes / timing.seconds(arena.copier(arena.random(nbytes, "uint8")), arena.wait)
     data: dict[Any, Any] = {}
     for case in cases:
         shape, axis = case.layout(nbytes)
         if (case.dtype, case.constant) not in data:
-            flat = [arena.random(Case("", case.dtype, "whole").layout(nbytes)[0][0], case.dtype) for _ in range(2)]
+            flat = [
+                arena.random(Case("", case.dtype, "whole").layout(nbytes)[0][0], case.dtype)
+                for _ in range(2)
+            ]
             if case.constant:
                 flat[0][:] = flat[0][0].item()
             data = {(case.dtype, case.constant): (flat, [arena.ours(each) for each in flat])}
-        theirs, ours = ([each[: math.prod(shape)].reshape(shape) for each in pair] for pair in data[case.dtype, case.constant])
-        call, peers = case.ours(ours[0], axis, ours[1]), arena.peers(case, theirs[0], axis, theirs[1])
+        theirs, ours = (
+            [each[: math.prod(shape)].reshape(shape) for each in pair]
+            for pair in data[case.dtype, case.constant]
+        )
+        call, peers = (
+            case.ours(ours[0], axis, ours[1]),
+            arena.peers(case, theirs[0], axis, theirs[1]),
+        )
         reference = arena.exact(case, theirs[0], axis) or next(iter(peers.values()))
         wanted = parts(reference())
         found = parts(call())[: len(wanted)]
         right = all(arena.agree(a, b, _OUR_TOLERANCE) for a, b in zip(found, wanted, strict=True))
-        moved = theirs[0].nbytes * (1 + (case.family == "arithmetic")) + sum(math.prod(each.shape) * each.dtype.itemsize for each in found)
+        moved = theirs[0].nbytes * (1 + (case.family == "arithmetic")) + sum(
+            math.prod(each.shape) * each.dtype.itemsize for each in found
+        )
         del found
         seconds = timing.seconds(call, arena.wait)
         peer, peer_seconds = _fastest(arena, peers, wanted) if with_peers else (None, None)
-        row = {"case": case.name, "family": case.family, "bytes": nbytes, "right": right, "seconds": seconds}
-        row |= {"peer": peer, "peer_seconds": peer_seconds, "share": moved / seconds / copy, "copy": copy}
+        row = {
+            "case": case.name,
+            "family": case.family,
+            "bytes": nbytes,
+            "right": right,
+            "seconds": seconds,
+        }
+        row |= {
+            "peer": peer,
+            "peer_seconds": peer_seconds,
+            "share": moved / seconds / copy,
+            "copy": copy,
+        }
         versus = f"{peer_seconds / seconds:6.2f}x {peer}" if peer_seconds else ""
-        print(f"{case.name:48}{seconds * 1e6:10.1f} us {row['share']:5.0%} {versus}{'' if right else ' WRONG'}", file=sys.stderr)
+        print(
+            f"{case.name:48}{seconds * 1e6:10.1f} us {row['share']:5.0%} {versus}{'' if right else ' WRONG'}",
+            file=sys.stderr,
+        )
         yield row
 
 
-def _fastest(arena: Any, peers: dict[str, Any], wanted: list[Any]) -> tuple[str | None, float | None]:
+def _fastest(
+    arena: Any, peers: dict[str, Any], wanted: list[Any]
+) -> tuple[str | None, float | None]:
     rough = {}
     for name, call in peers.items():
         try:
@@ -54,6 +83,9 @@ def _fastest(arena: Any, peers: dict[str, Any], wanted: list[Any]) -> tuple[str 
             del result
             rough[name] = timing.once(call, arena.wait)
     close = [name for name in rough if rough[name] <= 1.5 * min(rough.values())]
-    times = {name: rough[name] if rough[name] > 0.05 else timing.seconds(peers[name], arena.wait) for name in close}
+    times = {
+        name: rough[name] if rough[name] > 0.05 else timing.seconds(peers[name], arena.wait)
+        for name in close
+    }
     best = min(times, key=times.__getitem__, default=None)
     return best, best and times[best]

@@ -9,9 +9,9 @@ from typing import NoReturn
 
 from .. import __version__
 from .._errors import BundleError, DeviceError, KernelNotBuiltError
-from . import build, info, run
+from . import build, info, run, tune
 
-_COMMANDS = {"build": build, "info": info, "run": run}
+_COMMANDS = {"build": build, "info": info, "run": run, "tune": tune}
 _USER_ERRORS = (
     BundleError,
     DeviceError,

@@ -6,14 +6,15 @@ import json
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from ..runtime import catalogue
 from ..runtime.catalogue import Kernel
-from ..runtime.files import cache_folder
+from ..runtime.files import cache_folder, private_folder, replacing
 from ..runtime.targets import Target
 from ..schedules import parameters
 
@@ -47,16 +48,20 @@ def misfit(record: Any) -> str | None:
         return "it is not a tuning record"
 
 
+def _parse(line: bytes) -> Any:
+    try:
+        return json.loads(line)
+    except ValueError:
+        return None
+
+
 def read(path: Path) -> Iterator[Record]:
     """The records that fit. The others are passed over with one warning, and left in the file."""
     problems = []
     for number, line in enumerate(path.read_bytes().splitlines(), 1):
         if not line.strip():
             continue
-        try:
-            record = json.loads(line)
-        except ValueError:
-            record = None
+        record = _parse(line)
         if problem := misfit(record):
             problems.append(f"line {number}: {problem}")
         else:
@@ -98,6 +103,25 @@ def tuned(
     return chosen, origins
 
 
-def forget() -> None:
-    """Read the logs afresh next time."""
+def record(path: Path, records: Sequence[Record]) -> None:
+    """Add records to a log, in place of those for the same device, kernel and regime.
+
+    Every other line stays, whether it fits today's schedules or not.
+    """
+
+    def subject(record: Record) -> list[str]:
+        return [record[field] for field in ("device", "target", "kernel", "regime")]
+
+    def is_replaced(line: bytes) -> bool:
+        old = _parse(line)
+        return not misfit(old) and subject(old) in map(subject, records)
+
+    kept = filterfalse(is_replaced, path.read_bytes().splitlines() if path.exists() else [])
+    lines = [*kept, *(json.dumps(each).encode() for each in records)]
+    with replacing(path) as file:
+        file.writelines(line + b"\n" for line in lines)
     _index.cache_clear()
+
+
+def user_log(device_name: str, target: Target) -> Path:
+    return private_folder(USER_FOLDER) / file_name(device_name, target)

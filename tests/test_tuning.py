@@ -1,0 +1,227 @@
+"""The tuner: its search, its stages, its logs, and how the runtime uses them."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tvmkern.runtime.catalogue import Kernel
+from tvmkern.runtime.module import Module
+from tvmkern.runtime.targets import Target
+from tvmkern.tuning import candidates, kit, logs, meter, search
+from tvmkern.tuning.workloads import Workload
+
+KERNEL = Kernel("saturating_add", "uint8", "uint8")
+LOAD = Workload((100_000,), 0)
+SELECTION = ["--device", "cpu", "--op", "saturating_add", "--dtype", "uint8", "--candidates", "2"]
+
+
+def python(*arguments, **variables):
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1]), **variables}
+    environment.pop("TVMKERN_BUNDLE", None)
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
+def tune(*arguments, **variables):
+    return python("-m", "tvmkern", "tune", *arguments, **variables)
+
+
+def record(**changes):
+    fields = {
+        "format": 1,
+        "device": "Some CPU",
+        "target": "cpu:x86-64-v3",
+        "kernel": str(KERNEL),
+        "regime": "dense",
+    }
+    return {
+        **fields,
+        "parameters": {"unroll": 4},
+        "seconds": 1.0,
+        "default_seconds": 2.0,
+        **changes,
+    }
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("kit")
+    done = tune(*SELECTION, "--prepare", folder)
+    assert done.returncode == 0, done.stderr
+    return folder
+
+
+class ScriptedMeter:
+    """Gives each candidate's scripted replies, one an attempt."""
+
+    def __init__(self, **scripts):
+        self.scripts = scripts
+
+    def knows(self, workload, candidate):
+        return False
+
+    def measure(self, kernel, workload, default, candidate, attempt=0):
+        reply = self.scripts[candidate.name][attempt]
+        return (
+            {"problem": reply} if isinstance(reply, str) else {"regime": "dense", "seconds": reply}
+        )
+
+
+@pytest.mark.parametrize(
+    ("replies", "wins"),
+    [
+        ([0.8, 0.8, 0.81, 0.8], True),
+        ([0.8, 1.0, 1.0, 1.0], False),  # a lucky first time
+        ([0.8, 0.7, 0.9, 1.1], False),  # within its own noise
+        ([0.99], False),
+        (["wrong result"], False),
+        ([0.8, 0.8, "crashed"], False),
+    ],
+)
+def test_a_winner_must_beat_the_default_again_by_more_than_the_noise(replies, wins):
+    tried = [
+        search.Candidate(Path("default"), {}),
+        search.Candidate(Path("other"), {"dense": {"unroll": 4}}),
+    ]
+    scripted = ScriptedMeter(default=[1.0] * 4, other=replies)
+    (outcome,) = search.search(scripted, KERNEL, tried, [LOAD], lambda: True)
+    assert outcome.parameters == ({"unroll": 4} if wins else {})
+    assert bool(outcome.rejected) == isinstance(replies[-1], str)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="plants x86 instructions")
+def test_candidates_that_crash_hang_or_write_nothing_are_survived(prepared, tmp_path, monkeypatch):
+    default = kit.read(prepared)[1][KERNEL][0].path
+    module = Module.decode(default.read_bytes())
+    measuring = meter.Meter("cpu", tmp_path / "journal")
+    for problem, instruction in {
+        "wrong result": b"\xc3\x90",
+        "crashed": b"\x0f\x0b",
+        "hung": b"\xeb\xfe",
+    }.items():
+        code = bytearray(module.code)
+        for entry in module.entries.values():
+            code[entry["offset"] : entry["offset"] + 2] = instruction
+        broken = tmp_path / problem
+        broken.write_bytes(Module.encode(module.header, bytes(code), ""))
+        assert measuring.measure(KERNEL, LOAD, default, default, len(problem))["seconds"] > 0
+        with monkeypatch.context() as patch:
+            patch.setattr(meter, "PATIENCE_SECONDS", 1 if problem == "hung" else 60)
+            assert measuring.measure(KERNEL, LOAD, default, broken) == {"problem": problem}
+    good = measuring.measure(KERNEL, LOAD, default, default)
+    measuring.close()
+
+    resumed = meter.Meter("no such device", tmp_path / "journal")
+    assert resumed.measure(KERNEL, LOAD, default, default) == good
+
+
+def test_measuring_needs_no_compiler_and_a_spent_budget_resumes(prepared, tmp_path):
+    variables = {"TVMKERN_CACHE": str(tmp_path), "TVMKERN_NO_COMPILE": "1"}
+    arguments = ["--device", "cpu", "--measure", prepared, "--shape", "300,1000"]
+    assert "run the same command again" in tune(*arguments, "--budget", "0.01", **variables).stdout
+    assert list((tmp_path / "tuning_progress").iterdir())
+    done = tune(*arguments, **variables)
+    assert done.returncode == 0, done.stderr
+    assert [str(KERNEL), "dense"] == done.stdout.splitlines()[1].split()[:2]
+    assert not list((tmp_path / "tuning_progress").iterdir())
+    assert not (tmp_path / "modules").exists()
+
+
+def test_a_merged_log_is_used_and_explained(prepared, tmp_path):
+    source, cache = tmp_path / "measured.jsonl", str(tmp_path / "cache")
+    source.write_text(json.dumps(record(target=str(kit.read(prepared)[0]))))
+    assert tune("--merge", source, TVMKERN_CACHE=cache).returncode == 0
+    code = (
+        "import numpy as np, tvmkern as tk; x = np.full(999, 200, np.uint8)\n"
+        "assert (tk.saturating_add(x, x) == 255).all()\n"
+        "plan = tk.explain(tk.saturating_add, x, x); assert plan.tuned; print(plan)"
+    )
+    done = python("-c", code, TVMKERN_CACHE=cache)
+    assert "unroll=4" in done.stdout, done.stderr
+    assert "user log for Some CPU" in done.stdout
+
+
+def test_precedence_of_logs(tmp_path, monkeypatch):
+    monkeypatch.setenv("TVMKERN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(logs, "SHIPPED", tmp_path)
+    target = Target("cpu", "x86-64-v3")
+
+    def chosen(device):
+        return logs.tuned(KERNEL, target, device)[0].get("dense")
+
+    assert chosen("Mine") is None
+    for device, unroll in (("Mine", 1), ("Other", 4)):
+        logs.record(
+            tmp_path / logs.file_name(device, target),
+            [record(device=device, parameters={"unroll": unroll})],
+        )
+    assert (chosen("Mine"), chosen("Third")) == ({"unroll": 1}, {"unroll": 4})
+    logs.record(logs.user_log("Mine", target), [record(device="Mine", parameters={"prefetch": 0})])
+    assert chosen("Mine") == {"prefetch": 0}
+
+
+@pytest.mark.parametrize(
+    "stale",
+    [
+        record(parameters={"unroll": 3}),
+        record(parameters={"gone": 1}),
+        record(regime="gone"),
+        record(kernel="gone.a.b"),
+        record(format=2),
+        [1],
+        "{",
+    ],
+)
+def test_a_record_that_no_longer_fits_is_passed_over_and_kept(tmp_path, stale):
+    path, line = tmp_path / "log.jsonl", stale if isinstance(stale, str) else json.dumps(stale)
+    path.write_text(f"{line}\r\n\r\n{json.dumps(record(seconds=9))}\r\n")
+    logs.record(path, [record()])
+    with pytest.warns(UserWarning, match="passing over 1 record"):
+        assert list(logs.read(path)) == [record()]
+    assert path.read_text().startswith(line)
+
+
+def test_shipped_logs_fit_the_schedules():
+    paths = list(logs.SHIPPED.glob("*.jsonl"))
+    assert paths
+    for path in paths:
+        for each in map(json.loads, path.read_text().splitlines()):
+            assert logs.misfit(each) is None
+            assert path.name == logs.file_name(each["device"], Target.parse(each["target"]))
+            assert each["seconds"] < each["default_seconds"]
+
+
+@pytest.mark.parametrize("target", ["cpu:aarch64", "cuda:sm_90", "vulkan", "metal"])
+def test_candidates_are_distinct_declared_choices(target):
+    for kernel in candidates.kernels([], [], Target.parse(target)):
+        specs = candidates.candidates(kernel, Target.parse(target), 6)
+        assert specs[0].tuned == {}
+        assert len({spec.file_name for spec in specs}) == len(specs) > 1
+        for regime, parameters in (each for spec in specs for each in spec.tuned.items()):
+            made = record(
+                target=str(specs[0].target),
+                kernel=str(kernel),
+                regime=regime,
+                parameters=parameters,
+            )
+            assert logs.misfit(made) is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--op", "sort"], "sort"),
+        (["--shape", "0,4"], "--shape"),
+        (["--merge", "missing.jsonl"], "missing.jsonl"),
+        (["--budget", "0"], "--budget"),
+    ],
+)
+def test_bad_arguments_get_one_line(arguments, cause):
+    done = tune("--device", "cpu", *arguments)
+    assert done.returncode != 0
+    assert len(done.stderr.splitlines()) == 1
+    assert cause in done.stderr

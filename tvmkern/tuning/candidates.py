@@ -1,0 +1,101 @@
+"""Which kernels to tune, and the parameters to try for them."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+
+from ..runtime import catalogue, dtypes
+from ..runtime.cache import Spec
+from ..runtime.catalogue import Kernel
+from ..runtime.targets import Target
+from ..schedules import parameters
+from .workloads import TUNABLE
+
+_SHARES_KERNEL = {
+    "std": "var",
+    "nanstd": "nanvar",
+    "tophat_baseline": "opening",
+    "white_tophat": "opening",
+    "channel_stats": "stats",
+}
+DEFAULT_OPS = (
+    "opening",
+    "moving_min",
+    "moving_max",
+    "sum",
+    "mean",
+    "max",
+    "min",
+    "argmax",
+    "stats",
+    "cumsum",
+    "bincount",
+    "histogram",
+    "saturating_add",
+)
+DEFAULT_DTYPES = ("float32", "uint8")
+
+
+def kernels(ops: Sequence[str], types: Sequence[str], target: Target) -> list[Kernel]:
+    """The main kernel of each operation on each dtype that it takes."""
+    found = []
+    for name in ops or DEFAULT_OPS:
+        op = _SHARES_KERNEL.get(name, name)
+        if op not in TUNABLE:
+            raise ValueError(
+                f"cannot tune {name!r}; use one of {', '.join(sorted({*TUNABLE, *_SHARES_KERNEL}))}"
+            )
+        for dtype in map(dtypes.name_of, types or DEFAULT_DTYPES):
+            found += _main_kernel(op if dtype in dtypes.FLOATS else op.removeprefix("nan"), dtype)
+    usable = [kernel for kernel in dict.fromkeys(found) if {*kernel[1:]} <= {*target.dtypes}]
+    if not usable:
+        raise ValueError(f"{target} has no kernel for those operations and dtypes")
+    return usable
+
+
+def _main_kernel(op: str, dtype: str) -> list[Kernel]:
+    if op == "histogram" and dtype in ("int8", "uint8"):
+        return [Kernel("byte_histogram", "uint8", "int64")]
+    if op == "histogram" and dtype in dtypes.FLOATS[:3]:
+        return [Kernel(op, dtype, "float32")]
+    if op == "cumsum" and dtype == "int64":
+        return [Kernel(op, "uint64", "uint64")]
+    return [Kernel(op, *types) for types in catalogue.ROWS[op].signatures if types[0] == dtype][:1]
+
+
+def candidates(kernel: Kernel, target: Target, count: int) -> list[Spec]:
+    """The defaults, then up to `count` others.
+
+    A module holds every regime, so each candidate tries something new in all of them at once:
+    first one parameter at a time, nearest choices first, then mixtures.
+    """
+    space = parameters.space(target.kind, kernel.row.family)
+    trials = {
+        regime: _trials(declared, count, f"{kernel} {regime}") for regime, declared in space.items()
+    }
+    tuned = [
+        {regime: tried[i] for regime, tried in trials.items() if i < len(tried)}
+        for i in range(count)
+    ]
+    return [Spec(kernel, target, each, {}) for each in ({}, *filter(None, tuned))]
+
+
+def _trials(declared: parameters.Choices, count: int, seed: str) -> list[dict[str, int]]:
+    singles = sorted(
+        (rank, name, value)
+        for name, values in declared.items()
+        for rank, value in enumerate(values)
+        if rank
+    )
+    found = [{name: value} for _, name, value in singles[: max(2 * count // 3, 1)]]
+    draw = random.Random(seed)
+    for _ in range(20 * count):
+        mixture = {
+            name: draw.choices(values, [1 / rank for rank in range(1, len(values) + 1)])[0]
+            for name, values in declared.items()
+        }
+        changed = {name: value for name, value in mixture.items() if value != declared[name][0]}
+        if changed and changed not in found:
+            found.append(changed)
+    return found[:count]

@@ -1,0 +1,48 @@
+"""A folder of compiled candidates, for measuring on a machine that has no compiler."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..runtime.cache import Spec
+from ..runtime.catalogue import Kernel
+from ..runtime.files import replacing
+from ..runtime.targets import Target
+from .search import Candidate
+
+FORMAT = 1
+_INDEX = "candidates.json"
+
+
+def write(folder: Path, target: Target, specs: Sequence[Spec]) -> None:
+    """Copy cached candidates into `folder`. Each kernel's defaults come first."""
+    folder.mkdir(parents=True, exist_ok=True)
+    listed = defaultdict(list)
+    for spec in specs:
+        shutil.copyfile(spec.path, folder / spec.file_name)
+        listed[str(spec.kernel)].append({"file": spec.file_name, "tuned": spec.tuned})
+    with replacing(folder / _INDEX) as file:
+        file.write(
+            json.dumps({"format": FORMAT, "target": str(target), "kernels": listed}).encode()
+        )
+
+
+def read(folder: Path) -> tuple[Target, dict[Kernel, list[Candidate]]]:
+    try:
+        index = json.loads((folder / _INDEX).read_bytes())
+        if index["format"] > FORMAT:
+            raise OSError(
+                f"{folder} has format {index['format']}, which is newer than this release's"
+            )
+        return Target.parse(index["target"]), {
+            Kernel(*kernel.split(".")): [
+                Candidate(folder / Path(each["file"]).name, each["tuned"]) for each in listed
+            ]
+            for kernel, listed in index["kernels"].items()
+        }
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise ValueError(f"{folder / _INDEX} is damaged; prepare the candidates again") from None

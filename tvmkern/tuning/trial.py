@@ -1,0 +1,181 @@
+"""The measuring process: it checks and times candidates, and may crash or hang on one.
+
+Each request is a JSON line with a kernel, a workload, the default module and a candidate.
+"""
+
+from __future__ import annotations
+
+import json
+import statistics
+import sys
+import time
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._api.operation import OPERATIONS
+from ..runtime import devices, dtypes
+from ..runtime.array import ArraySite
+from ..runtime.backend import Backend
+from ..runtime.catalogue import Kernel
+from ..runtime.dispatch import Rehearse, RehearsedError
+from ..runtime.layout import Layout, View
+from ..runtime.module import Module
+from ..runtime.operands import asarray
+from .workloads import Workload
+
+_SAMPLES, _SAMPLE_SECONDS = 3, 0.002
+_COMPARED_BYTES, _STRETCHES = 1 << 24, 4
+
+
+class _Capture(ArraySite):
+    """Keeps the operands and scalars of a public call's main launch, and runs nothing."""
+
+    launched: tuple[list[View], dict[str, float]]
+
+    def __init__(self, backend: Backend, module: Module) -> None:
+        super().__init__(backend)
+        self._module = module
+
+    def module(self, kernel: Kernel) -> Module:
+        return self._module
+
+    def run(self, kernel: Kernel, operands: Any, *, watch: bool = False, **symbols: float) -> bool:
+        self.launched = list(operands), symbols
+        return False
+
+    def assign(self, out: View, source: View) -> View:
+        return out
+
+
+@lru_cache(maxsize=1)
+def _random(backend: Backend, dtype: str, size: int) -> Any:
+    """A block of prime length, repeated: a whole random array would take longer than the trials."""
+    generator, block = np.random.default_rng(0), min(size, 4_000_037)
+    values = (
+        generator.random(block)
+        if dtype in dtypes.FLOATS
+        else generator.integers(0, 2 if dtype == "bool" else 128 if dtype == "int8" else 256, block)
+    )
+    return asarray(np.resize(values.astype(dtypes.to_numpy(dtype)), size), str(backend))
+
+
+@lru_cache(maxsize=64)
+def _module(path: str) -> Module:
+    return Module.decode(Path(path).read_bytes())
+
+
+class _Problem:
+    """One workload on the device, and what the default module makes of it."""
+
+    def __init__(
+        self, backend: Backend, kernel: Kernel, workload: Workload, default: Module
+    ) -> None:
+        size = int(np.prod(workload.shape))
+        x = _random(backend, kernel.dtype, 1 << (size - 1).bit_length())[:size].reshape(
+            workload.shape
+        )
+        op, options = kernel.op.removeprefix("byte_"), dict[str, Any](axis=workload.axis)
+        if kernel.row.family == "window":
+            options["window"] = workload.window or 31
+        elif op == "bincount":
+            options["minlength"] = 256
+        elif op == "histogram":
+            options |= {"bins": 256, "range": (0, 1 if kernel.dtype in dtypes.FLOATS else 256)}
+        elif kernel.row.family == "elementwise":
+            options = {"b": asarray(np.roll(x.numpy(), 1), str(backend))}
+        try:
+            OPERATIONS[op](Rehearse(x, partial(_Capture, module=default)), **options)
+        except RehearsedError as done:
+            self._site: _Capture = done.args[0]
+        self._operands, self._symbols = self._site.launched
+        self._outputs = self._operands[-len(default.header["outputs"]) :]
+        self.regime, self._call = self._bind(default)
+        self._expected = self._results(self._call)
+
+    def _bind(self, module: Module) -> tuple[str | None, Any]:
+        backend, addresses = self._site.backend, [view.address for view in self._operands]
+        skews = {
+            f"{name}.skew": at & 15 for name, at in zip(module.operands, addresses, strict=True)
+        }
+        launches = module.plan({"units": backend.units, **skews, **self._symbols})
+        if launches is None:
+            return None, lambda: None
+        program = backend.bind(launches, False)
+        return launches.regime, lambda: program(addresses.copy(), self._site.stream)
+
+    def _stretches(self) -> list[View]:
+        """All of a small output; of a large one, both ends and stretches in between."""
+        found = []
+        for view in self._outputs:
+            size = view.layout.size
+            length = min(size, _COMPARED_BYTES // _STRETCHES // dtypes.ITEMSIZE[view.dtype])
+            starts = {(size - length) * i // (_STRETCHES - 1) for i in range(_STRETCHES)}
+            found += [
+                view.seen_as(Layout.dense((length,), view.dtype), start) for start in sorted(starts)
+            ]
+        return found
+
+    def _results(self, call: Any) -> list[np.ndarray[Any, Any]]:
+        for view in self._stretches():  # so that a kernel that writes nothing is found out
+            self._site.backend.upload(
+                view.address, np.full(view.layout.nbytes, 0xA5, np.uint8), self._site.stream
+            )
+        call()
+        return [self._site.read(view) for view in self._stretches()]
+
+    def measure(self, module: Module) -> dict[str, Any]:
+        regime, call = self._bind(module)
+        if regime is None or regime != self.regime:
+            return {"problem": "another regime"}
+        if not all(map(_agree, self._results(call), self._expected)):
+            return {"problem": "wrong result"}
+        repeats = max(int(_SAMPLE_SECONDS / self._time(call, 1)), 1)
+        return {
+            "regime": regime,
+            "seconds": statistics.median(self._time(call, repeats) for _ in range(_SAMPLES)),
+        }
+
+    def _time(self, call: Any, repeats: int) -> float:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            call()
+        self._site.backend.synchronize()
+        return (time.perf_counter() - start) / repeats
+
+
+def _agree(found: np.ndarray[Any, Any], expected: np.ndarray[Any, Any]) -> bool:
+    """Float sums may differ by their order of addition. The data is never negative."""
+    if np.array_equal(found, expected):
+        return True
+    name = dtypes.name_of(found.dtype)
+    tolerance = {"float64": 2e-13, "float32": 2e-5}.get(name, 1e-2)
+    return name in dtypes.FLOATS and np.allclose(
+        found.astype(float), expected.astype(float), tolerance, 0
+    )
+
+
+@lru_cache(maxsize=1)
+def _problem(device: str, kernel: Kernel, workload: Workload, default: str) -> _Problem:
+    return _Problem(devices.resolve(device), kernel, workload, _module(default))
+
+
+def main() -> None:
+    for line in sys.stdin:
+        request = json.loads(line)
+        shape, axis, window = request["workload"]
+        workload = Workload(tuple(shape), axis, window)
+        try:
+            problem = _problem(
+                request["device"], Kernel(*request["kernel"]), workload, request["default"]
+            )
+            reply = problem.measure(_module(request["candidate"]))
+        except Exception as error:
+            print(
+                json.dumps({"problem": f"{type(error).__name__}: {error}", "fatal": True}),
+                flush=True,
+            )
+            return
+        print(json.dumps(reply), flush=True)
