@@ -1,0 +1,181 @@
+"""Bundles: written whole, checked before use, and enough on their own."""
+
+import hashlib
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tvmkern as tk
+from tvmkern.runtime.targets import Target
+
+from . import programs
+from .sandbox import ADD, ROOT, contents, finish
+
+KERNEL = "saturating_add.uint8.uint8"
+
+
+class Copy:
+    """The small bundle, moved to a place where it may be damaged."""
+
+    def __init__(self, source, folder):
+        self.folder = shutil.copytree(source, folder)
+        self.manifest = json.loads((folder / "manifest.json").read_text())
+        ((self.target, self.entries),) = self.manifest["modules"].items()
+        self.entry = self.entries[KERNEL]
+        self.module = folder / self.target.replace(":", "-") / self.entry["file"]
+
+    def save(self):
+        (self.folder / "manifest.json").write_text(json.dumps(self.manifest))
+
+    def replace_module(self, data):
+        self.module.write_bytes(data)
+        self.entry["sha256"] = hashlib.sha256(data).hexdigest()
+
+    def link_out(self, path):
+        path.symlink_to(path.rename(self.folder.parent / "outside"))
+
+    def retarget(self, name):
+        self.manifest["modules"] = {name: self.entries}
+
+
+@pytest.fixture
+def copy(sandbox, small_bundle):
+    moved = Copy(small_bundle, sandbox.folder / "bündle copy")
+    sandbox.env["TVMKERN_BUNDLE"] = str(moved.folder)
+    return moved
+
+
+def _newer_module(copy):
+    body = copy.module.read_bytes().split(b"\n", 1)[1].replace(b'"format":1', b'"format":9', 1)
+    copy.replace_module(hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
+
+
+FAULTS = {
+    "truncated": (lambda c: os.truncate(c.module, 5000), "checksum"),
+    "altered": (lambda c: c.module.write_bytes(c.module.read_bytes()[:-1] + b"?"), "checksum"),
+    "altered, and listed so": (lambda c: c.replace_module(c.module.read_bytes()[:-9]), "checksum"),
+    "missing": (lambda c: c.module.unlink(), "No such file"),
+    "swapped": (lambda c: c.entry.update(c.entries["sum.uint8.uint64"]), "holds sum.uint8"),
+    "newer": (lambda c: c.manifest.update(format=2), "format 2"),
+    "newer module": (_newer_module, "format 9"),
+    "no listing": (lambda c: c.manifest.update(modules=[1]), "damaged manifest"),
+    "parent path": (lambda c: c.entry.update(file="../../outside.tkm"), "not a module's name"),
+    "absolute path": (lambda c: c.entry.update(file=str(c.module)), "not a module's name"),
+    "path as target": (lambda c: c.retarget("cpu:x/../.."), "not a known target"),
+    "linked file": (lambda c: c.link_out(c.module), "outside"),
+    "linked folder": (lambda c: c.link_out(c.module.parent), "outside"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_refused_by_name(sandbox, copy, fault):
+    damage, cause = FAULTS[fault]
+    damage(copy)
+    copy.save()
+    error = sandbox.call(programs.fail_to_add)
+    assert error.startswith(f"BundleError: the bundle {copy.folder.resolve()}")
+    assert cause in error
+
+
+def test_another_architecture_is_refused_by_name(sandbox, copy):
+    foreign = "cpu:x86-64-v3" if "aarch64" in copy.target else "cpu:aarch64"
+    copy.retarget(foreign)
+    copy.save()
+    message = f"was built for {foreign}, and this device is {copy.target}"
+    assert message in sandbox.call(programs.fail_to_add)
+    assert message in sandbox.command("info")
+
+
+@pytest.mark.parametrize(
+    "text", [None, "", '{"format": 1, "modu', "[]", "[" * 100_000], ids=range(5)
+)
+def test_an_unreadable_manifest_is_refused(sandbox, copy, text):
+    manifest = copy.folder / "manifest.json"
+    manifest.unlink() if text is None else manifest.write_text(text)
+    assert "manifest.json" in sandbox.call(programs.fail_to_add)
+
+
+def test_a_read_only_bundle_needs_only_numpy_and_no_home(sandbox, copy):
+    packages = sandbox.folder / "packages"
+    packages.mkdir()
+    installed = Path(np.__file__).parents[1]
+    for package in (ROOT / "tvmkern", installed / "numpy", *installed.glob("numpy.libs")):
+        (packages / package.name).symlink_to(package)
+    (sandbox.folder / "file").touch()
+    sandbox.python.append("-S")
+    sandbox.env = {
+        "PYTHONPATH": str(packages),
+        "HOME": str(sandbox.folder / "file" / "home"),
+        "TVMKERN_BUNDLE": str(copy.folder),
+    }
+    for path in (*copy.folder.rglob("*"), copy.folder):
+        path.chmod(0o555)
+    before = contents(copy.folder)
+    assert sandbox.call(programs.add) == str(copy.module.resolve())
+    assert "4 modules from" in sandbox.command("info")
+    np.save(sandbox.folder / "x.npy", np.uint8([1, 2]))
+    assert sandbox.command("run", "sum", "x.npy") == "3\n"
+    assert "run: tvmkern build" in sandbox.refusal("run", "max", "x.npy")
+    assert contents(copy.folder) == before
+
+
+def test_the_bundle_comes_before_the_cache_which_fills_its_gaps(warm, copy):
+    assert warm.call(programs.add) == str(copy.module.resolve())
+    del copy.entries[KERNEL]
+    copy.save()
+    assert Path(warm.call(programs.add)).is_relative_to(warm.cache)
+
+
+def test_building_again_repairs_a_bundle_and_then_does_nothing(warm, copy):
+    build = ("build", "--target", "cpu", *ADD, "--out", copy.folder)
+    copy.entry["file"] = copy.module.rename(copy.module.with_name("outdated.tkm")).name
+    copy.save()
+    os.truncate(next(copy.folder.glob("*/convert.*")), 10)
+    warm.command(*build)
+    assert not list(copy.folder.glob("*/outdated.tkm"))
+    shutil.rmtree(warm.cache / "modules")
+    before = contents(copy.folder)
+    assert "0 built, 2 up to date" in warm.command(*build)
+    assert contents(copy.folder) == before
+    assert "4 modules from" in warm.command("info")
+
+
+def test_a_killed_build_leaves_the_bundle_as_it_was(warm, copy):
+    def kill(event, arguments):
+        if event == "os.rename" and str(arguments[1]).endswith("manifest.json"):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    old = copy.module.rename(copy.module.with_name("outdated.tkm"))
+    copy.entry["file"] = old.name
+    copy.save()
+    warm.audit(kill)
+    build = ("build", "--target", "cpu", *ADD, "--out", copy.folder)
+    finish(warm.start(*warm.python, "-m", "tvmkern", *build), status=-signal.SIGKILL)
+    assert warm.call(programs.add) == str(old.resolve())
+
+
+def test_a_build_spares_another_programs_manifest(sandbox):
+    (sandbox.folder / "manifest.json").write_text('{"name": "an app"}')
+    assert "manifest.json" in sandbox.refusal("build", "--target", "cpu", *ADD, "--out", ".")
+    assert (sandbox.folder / "manifest.json").read_text() == '{"name": "an app"}'
+
+
+def test_a_stored_bundle_of_format_1_still_runs(sandbox, cpu):
+    """Users keep bundles, so this one is never rebuilt once a release has read it."""
+
+    def main():
+        x = np.random.default_rng(0).integers(0, 256, (2000, 3001), np.uint8)
+        for a in (x, x[:3, :50], x[::2, ::-3]):
+            assert np.array_equal(tk.saturating_add(a, 100), np.minimum(a.astype(int) + 100, 255))
+            for axis in (None, 0, 1):
+                assert np.array_equal(tk.count_nonzero(a, axis), np.count_nonzero(a, axis))
+        assert "define" in tk.explain(tk.count_nonzero, x).source()
+
+    if Target("cpu", "x86-64-v2") not in cpu.targets:
+        pytest.skip("the stored bundle is for x86-64")
+    sandbox.only(Path(__file__).parent / "bundle_format_1").call(main)

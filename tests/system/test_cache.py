@@ -1,0 +1,149 @@
+"""The cache under contention, damage and a failing disk."""
+
+import os
+import resource
+import shutil
+import signal
+import stat
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tvmkern as tk
+from tvmkern.runtime import cache
+from tvmkern.runtime.catalogue import Kernel
+from tvmkern.runtime.targets import Target
+
+from . import programs
+from .sandbox import ADD, ROOT, contents, finish
+
+
+def _modules(sandbox, pattern="*"):
+    return sorted(sandbox.cache.glob(f"modules/*/{pattern}.tkm"))
+
+
+def test_eight_processes_compile_once_into_a_private_cache(sandbox):
+    def note(event, arguments):
+        os.umask(0)
+        if event == "import" and arguments[0] == "tvm":
+            os.makedirs(f"compiled-{os.getpid()}", exist_ok=True)
+
+    sandbox.audit(note)
+    processes = [sandbox.begin(programs.add) for _ in range(8)]
+    assert len({finish(process).stdout for process in processes}) == 1
+    assert len(list(sandbox.folder.glob("compiled-*"))) == 1
+    folders = [sandbox.cache, *(path for path in sandbox.cache.rglob("*") if path.is_dir())]
+    assert {stat.S_IMODE(folder.stat().st_mode) for folder in folders} == {0o700}
+
+
+def test_first_use_needs_no_toolchain_and_fills_the_users_cache(sandbox):
+    del sandbox.env["TVMKERN_CACHE"]
+    sandbox.env.pop("XDG_CACHE_HOME", None)
+    sandbox.env |= {"PATH": "", "HOME": str(sandbox.folder)}
+    assert Path(sandbox.call(programs.add)).is_relative_to(sandbox.folder.resolve())
+
+
+def test_a_build_killed_as_it_writes_leaves_nothing_in_use(sandbox):
+    def kill(event, arguments):
+        if event == "os.rename" and str(arguments[1]).endswith(".tkm"):
+            os.truncate(arguments[0], 100)
+            os.kill(os.getppid(), signal.SIGKILL)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sandbox.audit(kill)
+    finish(sandbox.begin(programs.add), status=-signal.SIGKILL)
+    assert not _modules(sandbox)
+    sandbox.stop_auditing()
+    assert Path(sandbox.call(programs.add)).exists()  # so the lock has not stayed taken
+
+
+def test_a_full_disk_is_named_and_leaves_nothing(sandbox):
+    def fill(event, arguments):
+        if event == "open" and str(arguments[0]).endswith(".partial"):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    sandbox.audit(fill)
+    (line,) = sandbox.call(programs.fail_to_add).splitlines()
+    assert "cannot write" in line
+    assert "with room" in line
+    assert not contents(sandbox.cache / "modules")
+
+
+def test_a_cache_that_cannot_be_made_is_named(sandbox):
+    sandbox.cache.write_text("a file")
+    assert "TVMKERN_CACHE" in sandbox.call(programs.fail_to_add)
+
+
+@pytest.mark.parametrize("damage", ["empty", "truncated", "altered", "swapped", "foreign"])
+def test_a_damaged_module_is_never_loaded(warm, damage):
+    (path,), (other,) = _modules(warm, "saturating_add.*"), _modules(warm, "sum.*")
+    whole = path.read_bytes()
+    if damage == "foreign":
+        if os.geteuid():
+            pytest.skip("only root can give a file to another user")
+        os.chown(path, 12345, -1)
+    else:
+        altered = whole[:9000] + bytes([whole[9000] ^ 1]) + whole[9001:]
+        versions = {"empty": b"", "truncated": whole[:-1], "swapped": other.read_bytes()}
+        path.write_bytes(versions.get(damage, altered))
+    warm.env["TVMKERN_NO_COMPILE"] = "1"
+    assert warm.call(programs.fail_to_add).startswith("KernelNotBuiltError")
+
+
+def test_a_damaged_module_is_rebuilt(warm):
+    (path,) = _modules(warm, "saturating_add.*")
+    path.write_bytes(path.read_bytes()[:5000])
+    assert warm.call(programs.add) == str(path)
+    assert path.stat().st_size > 5000
+
+
+def test_the_command_that_a_miss_names_builds_it_once(sandbox):
+    sandbox.env["TVMKERN_NO_COMPILE"] = "1"
+    name, *arguments = sandbox.call(programs.fail_to_add).split("run: ")[1].split()
+    assert name == "tvmkern"
+    assert "2 built" in sandbox.command(*arguments, "-j", "1")
+    sandbox.call(programs.add)
+    before = contents(sandbox.cache)
+    assert "0 built, 2 up to date" in sandbox.command(*arguments)
+    assert contents(sandbox.cache) == before
+
+
+def test_a_cross_build_serves_only_when_nothing_better_can_be_built(sandbox, cpu):
+    if len(cpu.targets) < 2:
+        pytest.skip("this CPU runs one instruction set")
+    sandbox.command("build", "--target", cpu.targets[-1], *ADD, "-j", "1")
+    sandbox.env["TVMKERN_NO_COMPILE"] = "1"
+    assert cpu.targets[-1].folder in sandbox.call(programs.add)
+    del sandbox.env["TVMKERN_NO_COMPILE"]
+    assert cpu.targets[0].folder in sandbox.call(programs.add)
+
+
+def test_a_warm_start_runs_no_compiler(warm):
+    def main():
+        assert tk.sum(np.uint8([1, 2])) == 3
+        assert "subprocess" not in sys.modules
+
+    warm.call(main)
+
+
+def test_the_key_covers_parameters_target_and_tvm(monkeypatch):
+    spec = cache.Spec(Kernel("sum", "bool", "int64"), Target("cpu", "aarch64"), {}, {})
+    tuned = spec._replace(tuned={"rows": {"unroll": 2}})
+    names = {each.file_name for each in (spec, tuned, spec._replace(target=Target("cpu", "x")))}
+    monkeypatch.setattr(cache, "TVM_VERSION", "1.0")
+    assert len({*names, spec.file_name}) == 4
+
+
+def test_the_key_covers_every_source_that_shapes_a_module(tmp_path, monkeypatch):
+    def digests():
+        return [cache._source_digest.__wrapped__(k) for k in ("cpu", "cuda", "vulkan", "metal")]
+
+    for folder in ("ops", "schedules", "compiler"):
+        shutil.copytree(ROOT / "tvmkern" / folder, tmp_path / folder)
+    monkeypatch.setattr(cache, "_PACKAGE", tmp_path)
+    for path in tmp_path.rglob("*.py"):
+        before = digests()
+        path.write_text(path.read_text() + "\n")
+        assert digests() != before or path.name in ("serve.py", "__init__.py"), path

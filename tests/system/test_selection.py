@@ -1,0 +1,113 @@
+"""`tvmkern build --op X --dtype T` builds all that the call X on T can launch."""
+
+import contextlib
+import inspect
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tvmkern as tk
+from tvmkern._api.operation import OPERATIONS
+from tvmkern.runtime import catalogue, dispatch, dtypes, operands, site
+from tvmkern.runtime.selection import select
+from tvmkern.runtime.targets import Target
+
+TARGET = Target("cpu", "aarch64")
+PUBLIC = sorted(name for name in OPERATIONS if name in tk.__all__)
+OPTIONS = {
+    "axis": [0, -1, None],
+    "nan_policy": ["omit"],
+    "clamp": [True],
+    "initial": [1],
+    "minlength": [300],
+    "channels": [7],
+}
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """Notes kernels in place of running them. Their results are all `fill` bytes."""
+    record = SimpleNamespace(kernels=set(), fill=0, fails=False)
+
+    def run(self, kernel, views, *, watch=False, **symbols):
+        assert catalogue.has(kernel)
+        record.kernels.add(kernel)
+        if symbols.get("radius", 0) > 5 and kernel.op in ("opening", "closing"):
+            raise site.NoRouteError
+        return watch and record.fails
+
+    def empty(self, layout, allocate=operands.NumpySite.empty):
+        view = allocate(self, layout)
+        view.owner.ravel("K").view(np.uint8)[:] = record.fill
+        return view
+
+    def pointwise(self, op, inputs, out, **symbols):
+        run(self, catalogue.Kernel(op, inputs[0].dtype, out.dtype), ())
+        return out
+
+    monkeypatch.setattr(site.Site, "run", run)
+    monkeypatch.setattr(site.Site, "pointwise", pointwise)
+    monkeypatch.setattr(operands.NumpySite, "empty", empty)
+    monkeypatch.setattr(dispatch, "_shortcuts", {})
+    return record
+
+
+def _call(op, x, **options):
+    """A call may refuse the dtype, the options or the made-up results, but only after launching."""
+    parameters = inspect.signature(OPERATIONS[op]).parameters
+    with contextlib.suppress(TypeError, ValueError), np.errstate(all="ignore"):
+        result = OPERATIONS[op](*[x] * (1 if "x" in parameters else 2), **options)
+        for each in result if isinstance(result, list) else [result]:
+            if isinstance(each, tk.Stats):
+                _ = each.range, each.coefficient_of_variation
+        if "out" in parameters and np.ndim(result):
+            OPERATIONS[op](*[x] * (1 if "x" in parameters else 2), **options, out=result[::-1])
+
+
+def _call_every_way(op, dtype, launched):
+    parameters = inspect.signature(OPERATIONS[op]).parameters
+    dense = np.zeros((6, 20), dtypes.to_numpy(dtype))
+    inputs = [dense, dense[::-2, ::2], dense[:0]]
+    if "arg" in op:
+        inputs.append(np.zeros((2100, 2100), dense.dtype).T)
+    options = [{name: v} for name in OPTIONS if name in parameters for v in OPTIONS[name]]
+    for launched.fill, launched.fails in ((0, False), (255, False), (0, True)):
+        for window in ({"window": 3}, {"window": 15}) if "window" in parameters else ({},):
+            for x in inputs[: 3 if launched.fill else None]:
+                for chosen in ({}, *options):
+                    _call(op, x, **window, **chosen)
+
+
+@pytest.mark.parametrize("op", PUBLIC)
+def test_an_operation_launches_only_what_is_selected(op, launched):
+    taken = 0
+    for dtype in dtypes.ALL:
+        launched.kernels.clear()
+        _call_every_way(op, dtype, launched)
+        if {kernel.op for kernel in launched.kernels} - {"convert"}:
+            assert launched.kernels <= set(select([op], [dtype], TARGET)), dtype
+            taken += 1
+    assert taken >= len(dtypes.INTEGERS)
+
+
+@pytest.mark.parametrize("op", ["sum", "nansum", "cumsum"])
+def test_a_dtype_argument_is_provided_for_if_it_is_named_too(op, launched):
+    for dtype in dtypes.ALL:
+        for result in dtypes.ALL:
+            launched.kernels.clear()
+            x = np.zeros((4, 6), dtypes.to_numpy(dtype))
+            for each in (x, x[:, ::2]):
+                OPERATIONS[op](each, dtype=dtypes.to_numpy(result))
+            assert launched.kernels <= set(select([op], [dtype, result], TARGET)), (dtype, result)
+
+
+def test_the_command_named_for_a_missing_kernel_selects_it():
+    for kernel in catalogue.kernels():
+        assert kernel in select([kernel.op], [kernel.dtype], TARGET)
+
+
+def test_by_default_everything_that_a_target_can_hold_is_selected():
+    assert select([], [], TARGET) == catalogue.kernels()
+    on_metal = [kernel for kernel in catalogue.kernels() if "float64" not in kernel]
+    assert select([], [], Target.parse("metal")) == on_metal

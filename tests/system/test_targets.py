@@ -1,0 +1,124 @@
+"""Each instruction set's modules, and choosing among them."""
+
+import os
+import shutil
+import struct
+import sys
+
+import numpy as np
+import pytest
+
+import tvmkern as tk
+from tvmkern.runtime import catalogue, devices
+from tvmkern.runtime.bundle import Bundle
+from tvmkern.runtime.catalogue import Kernel
+from tvmkern.runtime.cpu import hardware
+from tvmkern.runtime.targets import Target
+
+from . import programs
+from .emulator import Emulator
+from .sandbox import ADD
+
+SAMPLE = (
+    "sum.float32.float32",
+    "argmax.float16.int64",
+    "cumsum.uint8.uint64",
+    "bincount.uint8.int64",
+    "moving_min.float32.float32",
+    "saturating_add.uint8.uint8",
+)
+LEVELS = [Target("cpu", f"x86-64-v{level}") for level in (2, 3, 4)]
+
+
+def check_sample(device):
+    random = np.random.default_rng(0)
+    for shape in ((37, 1003), (1003, 3)):
+        x = random.integers(0, 256, shape, np.uint8)
+        single, half = x.astype(np.float32), x.astype(np.float16) - 100
+        for axis in (0, 1):
+            padding = [(15, 15) if each == axis else (0, 0) for each in (0, 1)]
+            windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, padding, "edge"), 31, axis)
+            assert np.array_equal(tk.moving_min(single, 31, axis, device=device), windows.min(-1))
+            assert np.array_equal(tk.sum(single, axis, device=device), x.sum(axis))
+            assert np.array_equal(tk.argmax(half, axis, device=device), half.argmax(axis))
+            assert np.array_equal(tk.cumsum(x, axis, device=device), x.cumsum(axis))
+        assert np.array_equal(tk.bincount(x, 256, device=device), np.bincount(x.ravel(), None, 256))
+        assert np.array_equal(tk.saturating_add(x, x, device=device), np.minimum(2 * single, 255))
+
+
+def _tool(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def test_the_sample_has_every_family():
+    families = {row.family for row in catalogue.ROWS.values()}
+    assert {Kernel(*name.split(".")).row.family for name in SAMPLE} == families
+
+
+@pytest.mark.parametrize("target", LEVELS, ids=str)
+def test_each_x86_level_builds_and_runs_where_it_can(sandbox, make_bundle, cpu, target):
+    sandbox.only(make_bundle(SAMPLE, [target]))
+    if target in cpu.targets:
+        sandbox.call(check_sample, "cpu")
+    else:
+        assert f"was built for {target}" in sandbox.call(programs.fail_to_add)
+
+
+def test_aarch64_modules_run(make_bundle, tmp_path, monkeypatch):
+    emulator = Emulator(_tool("qemu-aarch64"), tmp_path)
+    monkeypatch.setenv("TVMKERN_BUNDLE", str(make_bundle(SAMPLE, emulator.targets)))
+    monkeypatch.setitem(devices._found, emulator.kind, [emulator])
+    check_sample(emulator.kind)
+
+
+@pytest.fixture(scope="module")
+def every_cpu(make_bundle):
+    return make_bundle(SAMPLE[-1:], [*LEVELS, Target("cpu", "aarch64")])
+
+
+def test_the_best_module_that_fits_is_chosen(sandbox, every_cpu, cpu):
+    assert cpu.targets[0].folder in sandbox.only(every_cpu).call(programs.add)
+
+
+def test_a_processor_without_avx_gets_a_module_that_it_can_run(sandbox, every_cpu, cpu):
+    if LEVELS[0] not in cpu.targets:
+        pytest.skip("Python here is not an x86-64 program")
+    sandbox.python = [_tool("qemu-x86_64"), "-cpu", "Nehalem", sys.executable]
+    assert LEVELS[0].folder in sandbox.only(every_cpu).call(programs.add)
+
+
+@pytest.mark.parametrize(("lacking", "best"), [("AVX512VL", 1), ("FMA3", 0), ("nothing", 2)])
+def test_a_level_needs_all_its_features_and_all_below(monkeypatch, lacking, best):
+    monkeypatch.setattr(hardware.platform, "machine", lambda: "x86_64")
+    features = dict.fromkeys(hardware.__cpu_features__, True) | {lacking: False}
+    monkeypatch.setattr(hardware, "__cpu_features__", features)
+    assert hardware.targets() == tuple(LEVELS[best::-1])
+
+
+def _fatbin_parts(code):
+    """The kind and architecture of each part."""
+    magic, _, at, size = struct.unpack_from("<IHHQ", code)
+    assert magic == 0xBA55ED50
+    while at < size:
+        kind, _, header, payload, arch = struct.unpack_from("<HHIQ12xI", code, at)
+        yield {1: "PTX", 2: "machine code"}[kind], arch
+        at += header + payload
+
+
+def test_cuda_modules_hold_machine_code_and_ptx(make_bundle):
+    if os.environ.get("CI") != "true":
+        _tool("nvcc")
+    target = Target("cuda", "sm_90")
+    bundle = Bundle(make_bundle(SAMPLE, [target]))
+    for name in SAMPLE:
+        module, _ = bundle.load(Kernel(*name.split(".")), target)
+        assert set(_fatbin_parts(module.code)) == {("machine code", 90), ("PTX", 90)}
+
+
+@pytest.mark.parametrize(("target", "tool"), [("cuda:sm_90", "nvcc"), ("vulkan", "glslang")])
+def test_a_missing_tool_is_named_with_its_cure(sandbox, target, tool):
+    sandbox.env |= {"PATH": "", "CUDA_HOME": str(sandbox.folder)}
+    line = sandbox.refusal("build", "--target", target, *ADD, "-j", "1", "--out", "bundle")
+    assert tool in line
+    assert "is not on PATH; install" in line
+    assert not (sandbox.folder / "bundle").exists()
