@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tvmkern as tk
+from tvmkern.runtime import devices
 from tvmkern.runtime.pool import Pool
 
 
@@ -39,6 +40,21 @@ def test_out_of_memory_is_a_memory_error_and_the_next_call_works(device):
     with pytest.raises(MemoryError):
         tk.saturating_add(x[:, None], x[None, :])
     assert tk.saturating_add(x[:3], 1).numpy().tolist() == [2, 2, 2]
+
+
+def test_repeated_calls_take_no_more_device_memory(device, monkeypatch):
+    def calls(rounds):
+        for _ in range(rounds):
+            tk.sum(x), tk.saturating_add(x[:100], 1)
+        device.synchronize()
+
+    if device.kind == "cpu":
+        pytest.skip("the CPU has no pool")
+    x, grown, grow = tk.asarray(np.ones(1 << 20, np.uint8), device), [], Pool._grow
+    calls(10)
+    monkeypatch.setattr(Pool, "_grow", lambda pool, size: grown.append(size) or grow(pool, size))
+    calls(200 if devices.resolve(device).is_software else 50_000)
+    assert not grown
 
 
 class Driver:

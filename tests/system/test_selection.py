@@ -56,6 +56,7 @@ def launched(monkeypatch):
 def _call(op, x, **options):
     """A call may refuse the dtype, the options or the made-up results, but only after launching."""
     parameters = inspect.signature(OPERATIONS[op]).parameters
+    options |= {"max_iter": 1} if "max_iter" in parameters else {}
     with contextlib.suppress(TypeError, ValueError), np.errstate(all="ignore"):
         result = OPERATIONS[op](*[x] * (1 if "x" in parameters else 2), **options)
         for each in result if isinstance(result, list) else [result]:

@@ -52,7 +52,7 @@ def select(ops: Sequence[str], types: Sequence[str], target: Target) -> list[Ker
     for op in ops or known:
         for dtype in types or dtypes.ALL:
             kernels = list(_needs(op, dtype, types or dtypes.ALL))
-            if kernels and _fits(kernels[0], target):
+            if any(each.op == kernels[0].op and _fits(each, target) for each in kernels):
                 needed.update(kernels)
     if not needed:
         raise ValueError(
@@ -68,11 +68,8 @@ def _fits(kernel: Kernel, target: Target) -> bool:
 
 
 def _on(dtype: str, *ops: str) -> list[Kernel]:
-    return [Kernel(op, *types) for op in ops for types in _signatures(op) if types[0] == dtype]
-
-
-def _signatures(op: str) -> tuple[tuple[str, str], ...]:
-    return catalogue.ROWS[op].signatures if op in catalogue.ROWS else ()
+    rows = catalogue.ROWS
+    return [Kernel(op, *types) for op in ops for types in rows[op].signatures if types[0] == dtype]
 
 
 def _bits(dtype: str) -> str:
