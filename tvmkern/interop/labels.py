@@ -45,11 +45,18 @@ def _call(function: Callable[..., Any], operands: dict[str, Any], options: dict[
         if options.get("axis") is not None:
             raise TypeError("give dim= or axis=, not both")
         options["axis"] = _axis(x, dim)
-    result = function(x.data, **options)
+    result = function(x.data, **{name: _bare(value) for name, value in options.items()})
     if "window" in options:
         return _labelled(result, x, x.dims)
     label: Callable[..., Any] = _LABELLERS.get(function.__name__, _reduction)
     return label(result, x, options)
+
+
+def _bare(option: Any) -> Any:
+    """Without labels, as in `range=(0, x.max())`."""
+    if isinstance(option, tuple | list):
+        return tuple(map(_bare, option))
+    return option.data[()] if isinstance(option, xr.DataArray) else option
 
 
 def _axis(x: xr.DataArray, dim: Any) -> int | tuple[int, ...]:

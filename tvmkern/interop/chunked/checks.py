@@ -37,6 +37,8 @@ def checked(
         raise TypeError(f"{function.__name__} takes no lazy options; compute them first")
     device = _device_name(options.pop("device", None))
     stand_ins = {name: _stand_in(x) for name, x in operands.items()}
+    if "window" in options and stand_ins["x"].size:  # a baseline would walk through every slab
+        stand_ins["x"] = stand_ins["x"][(slice(2),) * stand_ins["x"].ndim]
     first = next(name for name, x in stand_ins.items() if type(x) is not int)
     with suppress(RehearsedError):
         function(**stand_ins | {first: Rehearse(stand_ins[first], _ChecksOnly)}, **options)
