@@ -48,6 +48,19 @@ def test_a_copy_goes_in_pieces(device, monkeypatch):
     assert_array_equal(tk.asarray(x, device)[7:].numpy(), x[7:])
 
 
+@pytest.mark.parametrize("size", [1, 2, 4, 9])
+@pytest.mark.parametrize("start", [4, 5, 7])
+def test_a_copy_of_loose_bytes_leaves_their_neighbours(backend, start, size):
+    block, wanted = backend.allocate(20, 0), np.arange(20, dtype=np.uint8)
+    backend.upload(block.address, wanted, 0)
+    wanted[start : start + size] += 100
+    backend.upload(block.address + start, wanted[start : start + size], 0)
+    for first, last in ((0, 20), (start, start + size)):
+        found = np.empty(last - first, np.uint8)
+        backend.download(found, block.address + first, 0)
+        assert_array_equal(found, wanted[first:last])
+
+
 def test_the_flag_is_cleared_for_the_next_call(device):
     x = np.float32([1, 2, np.inf, 4])
     with pytest.raises(ValueError, match="2"):

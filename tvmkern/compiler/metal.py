@@ -72,7 +72,7 @@ def generate(functions: Functions, target: tvm.target.Target, arch: str) -> Gene
 
     functions = {n: tvm_ffi.structural_map(f, (tirx.Bind, _opaque)) for n, f in functions.items()}
     tvm.register_global_func("tvm_callback_metal_compile", finish, override=True)
-    with tvm.transform.PassContext(instruments=[_NoPasses()]):  # type: ignore[call-arg]
+    with tvm.transform.PassContext(instruments=[_NoPasses()]):
         module = generate_with_tvm(functions, target)
     return Generated(_serialised(module), _PRELUDE + "".join(kernels), {n: {} for n in functions})
 

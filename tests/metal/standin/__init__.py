@@ -34,6 +34,10 @@ class StandinDriver(Driver):
         self.dispatch.restype = ctypes.c_char_p
         self._ffi.register_global_func("ffi.Module.load_from_bytes.cpu", parse, override=True)
 
+    def _copy_words(self, buffer, offset, host, up):
+        assert not host.size or offset % 4 == host.size % 4 == 0
+        super()._copy_words(buffer, offset, host, up)
+
     def function(self, module, entry):
         with self._calling():
             return self._ffi.convert(Function(self, entry, *module[entry]))

@@ -82,7 +82,28 @@ class Driver:
         return Buffer(tensor, ctypes.c_void_p(tensor.data_ptr()))
 
     def copy(self, buffer: Buffer, offset: int, host: np.ndarray[Any, Any], *, up: bool) -> None:
-        """To or from a flat array of bytes. It waits for all queued work."""
+        """To or from a flat array of bytes, after all queued work.
+
+        On macOS a copy must be of whole 4-byte words, so loose bytes go in the word around them.
+        """
+        head = min(-offset % 4, host.size)
+        tail = host.size - (host.size - head) % 4
+        with self.lock:
+            self._copy_words(buffer, offset + head, host[head:tail], up)
+            for place, loose in ((offset, host[:head]), (offset + tail, host[tail:])):
+                if not loose.size:
+                    continue
+                word, skew = np.empty(4, np.uint8), place % 4
+                self._copy_words(buffer, place - skew, word, up=False)
+                if up:
+                    word[skew : skew + loose.size] = loose
+                    self._copy_words(buffer, place - skew, word, up=True)
+                else:
+                    loose[:] = word[skew : skew + loose.size]
+
+    def _copy_words(
+        self, buffer: Buffer, offset: int, host: np.ndarray[Any, Any], up: bool
+    ) -> None:
         name = "runtime.TVMTensorCopyFromBytes" if up else "runtime.TVMTensorCopyToBytes"
         for start in range(0, host.nbytes, _COPY_BYTES):
             size = min(host.nbytes - start, _COPY_BYTES)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import inf, nan
 
-from ..._errors import DeviceError, KernelNotBuiltError
+from ..._errors import BundleError, DeviceError, KernelNotBuiltError
 from ..backend import Backend
 from ..catalogue import Kernel
 from ..site import Site, layout_of
@@ -57,7 +57,7 @@ def run(backend: Backend) -> None:
         try:
             site.run(kernel, [site.upload(x), out], watch=False, **shape, **symbols)
             found = site.read(out)
-        except (DeviceError, KernelNotBuiltError) as error:
+        except (BundleError, DeviceError, KernelNotBuiltError) as error:
             raise DeviceError(f"its self-check cannot run: {error}") from None
         if not np.array_equal(found, wanted, equal_nan=True):
             raise DeviceError(
