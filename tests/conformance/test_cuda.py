@@ -1,5 +1,7 @@
 """Sharing a CUDA device with PyTorch and CuPy: their memory, their streams and DLPack."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -37,8 +39,9 @@ def test_a_cupy_array_gives_cupy_arrays(device, cupy, name):
         assert (type(found), found.device.id) == (cupy.ndarray, device.index)
         return found.get()
 
-    x, args, kwargs = sample(name)
-    for view in (lambda x: x, lambda x: x.swapaxes(0, 2), lambda x: x[::-1, ::2, 3:]):
+    views = (lambda x: x, lambda x: x.swapaxes(0, 2), lambda x: x[::-1, ::2, 3:])
+    for seed, view in product((0, 1), views):  # the second round may take shortcuts
+        x, args, kwargs = sample(name, seed)
         found = getattr(tk, name)(view(cupy.asarray(x)), *args, **kwargs)
         wanted = reference.expected(name, view(x), *args, **kwargs)
         for each, expectation in zip(results(found, read), wanted, strict=True):

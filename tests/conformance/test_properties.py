@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import array_shapes, broadcastable_shapes
+from hypothesis.extra.numpy import array_shapes
 
 import tvmkern as tk
 from tests import reference
@@ -80,7 +80,8 @@ def arguments(draw, name, dtype, device):
     one, window = st.none() | one_axis(x.ndim), st.integers(1, 12) | st.integers(1, 700)
     axes = one | several_axes(x.ndim)
     if name in reference.ARITHMETIC:
-        other = draw(broadcastable_shapes(x.shape, max_dims=max(x.ndim, 2), max_side=300))
+        sizes = [draw(st.sampled_from([size, 1 if size != 1 else 3])) for size in (1, *x.shape)]
+        other = tuple(sizes[draw(st.integers(0, len(sizes))) :])
         return draw(st.permutations([x, draw(arrays(other, dtype, device))])), {}
     if name in reference.WINDOWS:
         policy = {"nan_policy": draw(st.sampled_from(["omit", "propagate", "raise"]))}
@@ -96,7 +97,8 @@ def arguments(draw, name, dtype, device):
     if name == "histogram":
         low, width = draw(st.integers(-20, 60)), draw(st.sampled_from([100, 40, 7.3]))
         options = {"axis": draw(axes), "clamp": draw(st.booleans())}
-        return (x, draw(st.integers(1, 20)), (low, low + width)), options
+        limits = draw(st.sampled_from([(low, low + width), None]))
+        return (x, draw(st.integers(1, 20)), limits), options
     options = {} if name == "stats" else {"keepdims": draw(st.booleans())}
     return (x, draw(one if "arg" in name else axes)), options
 

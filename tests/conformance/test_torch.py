@@ -1,5 +1,7 @@
 """PyTorch's tensors, and bfloat16, which only they bring."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -26,8 +28,9 @@ def test_a_tensor_gives_tensors(device, name):
         assert (type(found), str(found.device)) == (torch.Tensor, str(device))
         return found.cpu().numpy()
 
-    x, args, kwargs = sample(name)
-    for view in (lambda x: x, lambda x: x.swapaxes(0, 2), lambda x: x[1:, ::2, 3:]):
+    views = (lambda x: x, lambda x: x.swapaxes(0, 2), lambda x: x[1:, ::2, 3:])
+    for seed, view in product((0, 1), views):  # the second round may take shortcuts
+        x, args, kwargs = sample(name, seed)
         found = getattr(tk, name)(view(tensor(x, device)), *args, **kwargs)
         wanted = reference.expected(name, view(x), *args, **kwargs)
         for each, expectation in zip(results(found, read), wanted, strict=True):
@@ -93,8 +96,9 @@ def test_a_misaligned_tensor(device):
     ],
 )
 def test_unsupported_tensors_are_named(device, make, message):
+    assert tk.sum(tensor(np.ones(3, np.float32), device)) == 3
     with pytest.raises(TypeError, match=message):
-        tk.sum(make(), device=device)
+        tk.sum(make().to(str(device)))
 
 
 def as_bfloat16(wanted):
