@@ -82,3 +82,4 @@ def test_subnormals_are_not_flushed(device, dtype):
             check(device, name, x, 3, axis)
     check(device, "histogram", x, 2, (-1, 1))
     check(device, "histogram", -x, 2, (-1, 1))
+    check(device, "histogram", x, 2)

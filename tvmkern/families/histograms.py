@@ -13,10 +13,12 @@ from ..runtime import canonical, dtypes
 from ..runtime.catalogue import Kernel
 from ..runtime.layout import Layout, View
 from ..runtime.site import Site
+from .arithmetic import binary
 from .reductions import extreme, minmax, read_numbers
 
 MAX_BINS = 1 << 28
 _BYTE_VALUES = 256
+_TINY = 2.0**-900
 
 
 def _check_bins(name: str, bins: int, least: int) -> int:
@@ -109,7 +111,10 @@ def histogram(
         kernel = Kernel("byte_histogram", "uint8", "int64")
         counts = _count(site, None, x.retyped("uint8"), kernel, axes, bins, [site.constant(table)])
     else:
-        table, scalars = _scaling(x.dtype, edges)
+        unit = _TINY if x.dtype == "float64" and abs(edges).max() < _TINY else 1
+        if unit != 1:  # the scale could overflow; dividing by a power of two moves no value's bin
+            x = binary(site, None, x, site.constant(np.array(unit)), "divide")
+        table, scalars = _scaling(x.dtype, edges / unit)
         kernel = Kernel("histogram", x.dtype, table.dtype.name)
         scalars |= _integer_limits(x.dtype, limits)
         counts = _count(
