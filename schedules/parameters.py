@@ -20,7 +20,7 @@ _VECTOR = (16, 8, 4, 2, 1)
 """Elements in one access, up to 16 bytes."""
 _WAVES = (16, 4, 8, 32, 64)
 """Workgroups for each multiprocessor, when slices are cut into parts to fill the machine."""
-_ITEMS = (15, 7, 11, 19, 23)
+_ITEMS = (15, 19, 11, 23, 7)
 """Consecutive elements that a thread holds."""
 
 _GPU_ROWS = {
@@ -41,7 +41,7 @@ _GPU_COUNTS = {
     "threads": (512, 256, 1024),
     "vector": _VECTOR,
     "unroll": (2, 1, 4),
-    "counters": (8192, 4096, 12288),
+    "counters": (8192, 4096, 12288, 2048),
     "waves": (8, 4, 16),
 }
 _GPU_SCAN = {"threads": _THREADS, "items": _ITEMS, "waves": (8, 4, 16, 32)}
@@ -73,7 +73,7 @@ _GPU: Mapping[str, Space] = {
         "columns": {**_GPU_SCAN, "width": (32, 16, 64, 128)},
     },
     "window": {
-        "short": {"threads": _THREADS, "items": (9, 7, 11), "width": (256,)},
+        "short": {"threads": _THREADS, "items": (5, 7)},
         "rows": {"threads": _THREADS, "items": _ITEMS},
         "columns": {"threads": _THREADS, "items": _ITEMS, "width": (16, 8, 32)},
         "wide rows": {"threads": (480, 384, 704), "items": (23, 15, 31)},

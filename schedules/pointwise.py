@@ -7,7 +7,7 @@ from functools import reduce
 
 from tvm import te
 
-from .formula import Formula, Size, symbol
+from .formula import Formula, symbol
 from .instantiate import instantiate
 from .kernel import Cell, Kernel
 from .stages import bodies, element_type, inputs
@@ -23,7 +23,7 @@ def stride(operand: str, axis: int = RANK - 1) -> Formula:
     return symbol(f"{operand}.stride{axis}")
 
 
-def every(conditions: Iterable[Formula]) -> Size:
+def every(conditions: Iterable[Formula]) -> Formula:
     return reduce(Formula.__and__, conditions)
 
 

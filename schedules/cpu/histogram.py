@@ -109,7 +109,7 @@ def _private(
 
 
 def _scattered(k: Tasks, binning: Binning, counts: Buffer, pieces: Formula) -> None:
-    """With more counters than the cache holds, or than elements, each goes straight to its count."""
+    """With too many counters for the cache, or few elements, each goes straight to its count."""
     x, inner = k.buffer("x", binning.dtype), k.size(INNER)
     base, first, rows = _begin(k, counts, pieces)
     with k.loop(0, rows) as j, k.loop(0, inner) as column:

@@ -15,7 +15,7 @@ _ITEMS = 8
 
 
 def _length(level: int) -> Formula:
-    return N // _FAN**level
+    return N // int(_FAN**level)
 
 
 def _pyramid(k: Workgroup, windows: Windows) -> Buffer:

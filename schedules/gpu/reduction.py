@@ -108,7 +108,7 @@ def _reduce_registers(
 
 
 def _select_packed(k: Workgroup, fold: Fold, run: Run) -> State:
-    """A narrow integer shares a word with its offset, so one pass finds the extreme and its place."""
+    """A narrow integer shares a word with its offset, so one pass finds both."""
     (extreme,), (place,) = fold.passes
     flip = 0xFF if isinstance(extreme.combiner.result[0], tirx.Max) else 0  # ties go to the earlier
     keys = []

@@ -7,6 +7,7 @@ twice, but needs no workgroup to wait for another and always adds in the same or
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from tvm import te
 
@@ -100,9 +101,7 @@ def _walk(dialect: GpuDialect, scan: Scan, layout: Layout, parts: Parts) -> Work
         before = scan.merge(k, carry.get(), earlier)
         carry.set(scan.merge(k, carry.get(), whole))
         exclusive = k.scalar("exclusive", "bool")
-        chosen = [
-            k.let(select(exclusive, a, b)) for a, b in zip(prefixes, prefixes[1:], strict=False)
-        ]
+        chosen = [k.let(select(exclusive, a, b)) for a, b in pairwise(prefixes)]
         lines.write([lines.bits(scan.output(k, before, prefix)) for prefix in chosen])
         lines.store(
             out, origin, length, lambda value, _: lines.value(stored_as(scan.result), value)

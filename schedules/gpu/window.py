@@ -13,7 +13,7 @@ from tvm import te
 
 from ..formula import INNER, OUTER, Formula, N, Size, ceil_div, choose, clamp, least
 from ..kernel import Buffer, Cell, Cells, Route
-from ..parameters import Settings
+from ..parameters import Parameters, Settings
 from ..stages import Stage
 from ..values import Expr, cast, const, div, itemsize, larger, select, smaller
 from ..windows import RADIUS, Check, Windows
@@ -43,8 +43,9 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
 
     long_rows, p = INNER.equals(1) & (N >= 256), settings["columns"]
     narrow_enough = halo * 3 * least(INNER, 8) <= p["threads"] * p["items"]
+    is_short = INNER.equals(1) & (settings["short"]["items"] >= N)
     found = [
-        tiled("short", N + halo <= 2 * settings["short"]["items"], 0),
+        Route("short", is_short, [_short(dialect, windows, settings["short"])]),
         tiled("rows", long_rows, 20),
         tiled("columns", choose(long_rows, 0, narrow_enough), 33),
         tiled("wide rows", INNER.equals(1), 80),
@@ -81,6 +82,46 @@ def _identity(k: Workgroup, stage: Stage, like: Buffer) -> Expr:
     return k.let(cast(like.dtype, stage.identity(k)[0]))
 
 
+def _load(k: Workgroup, windows: Windows, lines: Lines, origin: Expr, pad: Expr | None) -> None:
+    check, x = Check(k, windows), k.buffer("x", windows.dtype)
+    length = k.let(lines.span * lines.items)
+    lines.load(x, origin, length, lambda value: cast(_staged(windows), check.term(value)), pad)
+    check.report()
+
+
+def _store(k: Workgroup, windows: Windows, lines: Lines, start: Expr, length: Expr) -> None:
+    def result(value: Expr, position: Expr) -> Expr:
+        return windows.output(k, k.let(cast(windows.term_type, value)), cast("int64", position))
+
+    lines.store(k.buffer("out", windows.result), start, length, result)
+
+
+def _short(dialect: GpuDialect, windows: Windows, p: Parameters) -> Workgroup:
+    """A thread holds a whole row, and takes in neighbours up to the radius away."""
+    items = p["items"]
+    threads = dialect.fit_threads(p["threads"], items * itemsize(_staged(windows)))
+    layout = Layout(threads, items, least(N, 1), "packed")
+    k = Workgroup(dialect, "short", layout.blocks, threads)
+    lines = Lines(k, layout, k.task, _staged(windows))
+    _load(k, windows, lines, const(0), None)
+    values = Cells(k, lines.read())
+    for index, stage in enumerate(windows.stages):
+        terms = _clipped_terms(k, windows, index, values.get(), const(0))
+        values.set(terms)
+        for distance in range(1, items):
+            with k.when(k.small(RADIUS) >= distance):
+                near = [
+                    [terms[j] for j in (i - distance, i + distance) if 0 <= j < items]
+                    for i in range(items)
+                ]
+                values.set(
+                    [stage.join(k, x, *more) for x, more in zip(values.get(), near, strict=True)]
+                )
+    lines.write(values.get())
+    _store(k, windows, lines, const(0), k.small(N))
+    return k
+
+
 def _tiles(dialect: GpuDialect, windows: Windows, layout: Layout) -> Workgroup:
     items, stages = layout.items, windows.stages
     useful = layout.span * items - windows.halo
@@ -89,18 +130,9 @@ def _tiles(dialect: GpuDialect, windows: Windows, layout: Layout) -> Workgroup:
     block, tile = k.divide(k.task, tiles)
     lines = Lines(k, layout, block, _staged(windows), margin=2 * items)
     totals = k.array(_staged(windows), layout.threads, "shared")
-    radius, length = k.small(RADIUS), k.let(lines.span * items)
-    start = k.let(cast("int64", tile) * k.size(useful))
-    check = Check(k, windows)
+    radius, start = k.small(RADIUS), k.let(cast("int64", tile) * k.size(useful))
     origin = k.let(start - k.size(len(stages) * RADIUS))
-    lines.load(
-        k.buffer("x", windows.dtype),
-        origin,
-        length,
-        lambda value: cast(totals.dtype, check.term(value)),
-        _identity(k, stages[0], totals),
-    )
-    check.report()
+    _load(k, windows, lines, origin, _identity(k, stages[0], totals))
     # Each stage leaves in place j the window that starts there, so results drift by a radius.
     values = Cells(k, lines.read())
     for index, stage in enumerate(stages):
@@ -116,23 +148,19 @@ def _tiles(dialect: GpuDialect, windows: Windows, layout: Layout) -> Workgroup:
             _van_herk(k, stage, lines, totals, values, radius)
         k.barrier()
     lines.write(values.get())
-    out = k.buffer("out", windows.result)
-    lines.store(
-        out,
-        start,
-        k.small(useful),
-        lambda value, at: windows.output(k, k.let(cast(windows.term_type, value)), at),
-    )
+    _store(k, windows, lines, start, k.small(useful))
     return k
 
 
 def _clipped_terms(
     k: Workgroup, windows: Windows, index: int, results: Sequence[Expr], first: Expr
 ) -> list[Expr]:
-    """A later stage's terms: the identity beyond the line's ends, which few threads are near."""
+    """A stage's terms from the results before it, with the identity beyond the line's ends."""
     count = len(results)
-    narrow = (k.let(cast(windows.term_type, value)) for value in results)
-    terms = Cells(k, [cast(_staged(windows), windows.term(k, value, index)) for value in narrow])
+    if index:
+        narrow = (k.let(cast(windows.term_type, value)) for value in results)
+        results = [cast(_staged(windows), windows.term(k, value, index)) for value in narrow]
+    terms = Cells(k, results)
     low = k.let(cast("int32", larger(-first, 0)))
     high = k.let(cast("int32", smaller(k.size(N) - first, count)))
     with k.when((low > 0) | (high < count)):

@@ -39,7 +39,7 @@ class GpuDialect(Dialect):
 
     target: Expr
     warp: int
-    """How many neighbouring threads exchange registers; 1 sends everything through shared memory."""
+    """How many neighbouring threads exchange registers; with 1, they use shared memory."""
     shared_bytes: int
     max_threads: int
 

@@ -64,7 +64,8 @@ def race(
         }
         versus = f"{peer_seconds / seconds:6.2f}x {peer}" if peer_seconds else ""
         print(
-            f"{case.name:48}{seconds * 1e6:10.1f} us {row['share']:5.0%} {versus}{'' if right else ' WRONG'}",
+            f"{case.name:48}{seconds * 1e6:10.1f} us {row['share']:5.0%} {versus}",
+            "" if right else "WRONG",
             file=sys.stderr,
         )
         yield row

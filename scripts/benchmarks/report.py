@@ -37,13 +37,15 @@ def _heading(run: Run) -> list[str]:
     versions = ", ".join(f"{name} {version}" for name, version in run["peers"].items())
     return [
         f"# {_title(run)}",
-        f"Measured by `{run['command']}` on {run['arch']}, with {versions}. [The method](../performance.md#method) explains the columns.",
+        f"Measured by `{run['command']}` on {run['arch']}, with {versions}. "
+        "[The method](../performance.md#method) explains the columns.",
     ]
 
 
 def _time(seconds: float) -> str:
     scale, unit = next(((s, u) for s, u in ((1, "s"), (1e-3, "ms")) if seconds >= s), (1e-6, "µs"))
-    return f"{seconds / scale:.{2 if seconds / scale < 10 else 1 if seconds / scale < 100 else 0}f} {unit}"
+    value = seconds / scale
+    return f"{value:.{(value < 10) + (value < 100)}f} {unit}"
 
 
 def _bytes(count: int) -> str:
@@ -79,7 +81,8 @@ def _against_peers(run: Run) -> list[str]:
         ratios = [_speed_up(row) for row in rows]
         page += [
             f"## {_bytes(rows[0]['bytes'])}",
-            f"Geometric mean {statistics.geometric_mean(ratios):.2f}×. {sum(r < 0.95 for r in ratios)} of {len(rows)} rows, in bold, "
+            f"Geometric mean {statistics.geometric_mean(ratios):.2f}×. "
+            f"{sum(r < 0.95 for r in ratios)} of {len(rows)} rows, in bold, "
             f"are below 0.95×. A copy moves {rows[0]['copy'] / 1e9:,.1f} GB/s.",
             _table([*header, "of copy"], ([*_race(row), f"{row['share']:.0%}"] for row in rows)),
         ]

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-_SAMPLE_SECONDS = 0.004
-_PATIENCE_SECONDS = 0.15
+_SAMPLE_SECONDS = 0.015
+_PATIENCE_SECONDS = 0.08
 
 
 def once(call: Callable[[], Any], wait: Callable[[], None], repeats: int = 1) -> float:
@@ -21,8 +21,10 @@ def once(call: Callable[[], Any], wait: Callable[[], None], repeats: int = 1) ->
 
 
 def seconds(call: Callable[[], Any], wait: Callable[[], None] = lambda: None) -> float:
-    """The median of up to 9 samples, each of enough calls to last 4 ms, after a warming call."""
+    """The median of 3 to 5 samples, each of enough calls to last 15 ms, after a warming call."""
     first = once(call, wait)
+    if first < _SAMPLE_SECONDS / 10:  # too short to tell how many calls a sample needs
+        first = once(call, wait, 10)
     repeats = max(int(_SAMPLE_SECONDS / first), 1)
-    count = min(max(int(_PATIENCE_SECONDS / (first * repeats)), 3), 9)
+    count = min(max(int(_PATIENCE_SECONDS / (first * repeats)), 3), 5)
     return statistics.median(once(call, wait, repeats) for _ in range(count))

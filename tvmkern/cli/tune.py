@@ -112,7 +112,7 @@ def _merge(source: Path, log: Path | None) -> None:
 def _tune(options: argparse.Namespace, backend: Backend) -> None:
     from tqdm import tqdm  # the other commands run without it
 
-    deadline = time.monotonic() + options.budget
+    deadline: float = time.monotonic() + options.budget
     if not options.measure:
         target = backend.targets[0]
         kernels = [
@@ -131,7 +131,7 @@ def _tune(options: argparse.Namespace, backend: Backend) -> None:
         target, prepared = kit.read(options.measure)
         if target not in backend.targets:
             raise DeviceError(
-                f"{options.measure} was prepared for {target}, which {backend} cannot run; choose --device"
+                f"{options.measure} is for {target}, which {backend} cannot run; choose --device"
             )
         kernels, supply = list(prepared), prepared.__getitem__
 
@@ -194,7 +194,8 @@ def _print(outcomes: Sequence[Outcome]) -> None:
     for kernel, regime, _, parameters, after, before, rejected in outcomes:
         chosen = " ".join(f"{name}={value}" for name, value in parameters.items()) or "defaults"
         print(
-            f"{kernel!s:32}{regime:14}{before * 1e3:8.3f} ms{after * 1e3:8.3f} ms{before / after:6.2f}x  {chosen}"
+            f"{kernel!s:32}{regime:14}{before * 1e3:8.3f} ms{after * 1e3:8.3f} ms"
+            f"{before / after:6.2f}x  {chosen}"
         )
         for reason in rejected:
             print(f"  rejected {reason}")

@@ -48,6 +48,6 @@ def generate(functions: Functions, target: tvm.target.Target, arch: str) -> Gene
         run_tool(
             ["nvcc", str(toolkit)],
             [*options, "-o", str(code_file), str(source_file)],
-            "install the CUDA toolkit, or set TVMKERN_BUNDLE to a bundle built where it is installed",
+            "install the CUDA toolkit, or set TVMKERN_BUNDLE to a bundle built with it",
         )
         return Generated(code_file.read_bytes(), source, {name: {} for name in functions})

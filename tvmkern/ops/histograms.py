@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from tvm import te, tirx
 
+from .reducers import below
 from .scalars import Expr, bits, cast, dtype_of, like, lines, select, widen, working
 
 Outputs = list[te.Tensor]
@@ -15,7 +16,7 @@ def _counts(dtype: str, bin_of: Callable[[Expr, Expr], Expr]) -> Outputs:
     x, bins = lines(dtype), te.var("bins", "int32")
     outer, n, inner = x.shape
     found = te.compute(x.shape, lambda o, j, c: bin_of(x(o, j, c), bins), "bin", "bin")
-    j = te.reduce_axis((tirx.const(0, "int64"), n), "j")
+    j = below(n)
 
     def count(o: Expr, c: Expr, b: Expr) -> Expr:
         return te.sum(cast("int64", tirx.EQ(found(o, j, c), cast("int32", b))), j)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from tvm import te, tirx
 
-from .reducers import GREATEST, LEAST, SUM, Order, Reducer, Values
+from .reducers import GREATEST, LEAST, SUM, Order, Reducer, Values, below
 from .scalars import (
     Expr,
     bits,
@@ -34,11 +34,10 @@ Outputs = list[te.Tensor]
 def _window(
     source: te.Tensor, radius: Expr, reducer: Reducer, term: Callable[[Expr], Expr]
 ) -> te.Tensor:
-    k = te.reduce_axis((tirx.const(0, "int64"), 2 * radius + 1), "k")
-
     def window(o: Expr, j: Expr, c: Expr) -> Values:
-        at = j - radius + k
-        return reducer([term(source(o, at, c))], k, tirx.all(at >= 0, at < source.shape[1]))
+        first, last = tirx.max(j - radius, 0), tirx.min(j + radius, source.shape[1] - 1)
+        k = below(last - first + 1)
+        return reducer([term(source(o, first + k, c))], k)
 
     return te.compute(source.shape, window, "window", "window", attrs=reducer.attrs)
 

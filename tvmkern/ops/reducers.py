@@ -23,6 +23,11 @@ from .scalars import (
 Values = Sequence[Expr]
 
 
+def below(extent: Expr) -> Expr:
+    """An axis to reduce over. Bounds go here, since TVM drops a reduction's `where` condition."""
+    return te.reduce_axis((tirx.const(0, "int64"), extent), "k")
+
+
 @dataclass(frozen=True)
 class Reducer:
     """A commutative, associative combiner of tuples.
@@ -35,12 +40,12 @@ class Reducer:
     identity: Callable[..., Values]
     traits: tuple[str, ...] = ()
 
-    def __call__(self, values: Values, axis: Expr, where: Expr | None = None) -> Values:
+    def __call__(self, values: Values, axis: Expr) -> Values:
         reducer = te.comm_reducer(
             lambda a, b: tuple(self.combine(a, b)),
             lambda *types: tuple(self.identity(*map(dtype_of, values))),
         )
-        result = reducer(tuple(values), axis=axis, where=where)
+        result = reducer(tuple(values), axis=axis)
         return result if isinstance(result, tuple) else (result,)
 
     @property
@@ -72,7 +77,7 @@ COMPENSATED_SUM = Reducer(_add_pairs, _zeros)
 
 
 def collapse(pair: Values) -> Expr:
-    """A compensated sum as one number. Beside an infinite sum the error is NaN and means nothing."""
+    """A compensated sum as one number. An infinite sum's error is NaN and means nothing."""
     return select(tirx.isnan(pair[1]), pair[0], pair[0] + pair[1])
 
 

@@ -101,7 +101,10 @@ def _deviations(s: Slices, result: str, skip_nan: bool = False) -> tuple[Expr, E
     if bits(dtype_of(s.element)) == 8:
         return s.n, _byte_deviations(s)
     real = working(result)
-    keep = (lambda value: _zero_if_nan(s, value)) if skip_nan else (lambda value: value)
+
+    def keep(value: Expr) -> Expr:
+        return _zero_if_nan(s, value) if skip_nan else value
+
     count = _run_count(s, ~tirx.isnan(s.element)) if skip_nan else s.length
     weight = cast(real, tirx.max(count, 1))
     run_sum = s.within(SUM, cast(run_type(dtype_of(s.element), result), keep(s.element)))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import tvm_ffi
 from tvm import ir, te, tirx
 
-from .reducers import Reducer, Values
+from .reducers import Reducer, Values, below
 from .scalars import Expr, bits, cast, lines, widen
 
 RUN = 4096
@@ -53,10 +53,10 @@ class Slices:
         for known_reducer, known_value, result in self._stages:
             if known_reducer is reducer and tvm_ffi.structural_equal(known_value, value):
                 return result
-        k = te.reduce_axis((tirx.const(0, "int64"), tirx.const(RUN, "int64")), "k")
 
         def run(o: Expr, b: Expr, c: Expr) -> Values:
-            return reducer(self._at([value], o, c, b, k.var), k, b * RUN + k < self.n)
+            k = below(tirx.min(self.n - b * RUN, RUN))
+            return reducer(self._at([value], o, c, b, k.var), k)
 
         tensor = _stage([self.outer, self.runs, self.inner], run, "run", reducer)
         result = tensor(self._o, self._b, self._c)
@@ -65,7 +65,7 @@ class Slices:
 
     def across(self, reducer: Reducer, *values: Expr) -> Values:
         """`values` reduced over the runs of the slice."""
-        b = te.reduce_axis((tirx.const(0, "int64"), self.runs), "b")
+        b = below(self.runs)
 
         def total(o: Expr, c: Expr) -> Values:
             return reducer(self._at(values, o, c, b.var), b)
@@ -75,21 +75,21 @@ class Slices:
 
     def before(self, reducer: Reducer, *values: Expr) -> Values:
         """`values` reduced over the runs before this one."""
-        earlier = te.reduce_axis((tirx.const(0, "int64"), self.runs), "b")
 
         def total(o: Expr, b: Expr, c: Expr) -> Values:
-            return reducer(self._at(values, o, c, earlier.var), earlier, earlier < b)
+            earlier = below(b)
+            return reducer(self._at(values, o, c, earlier.var), earlier)
 
         tensors = _stage([self.outer, self.runs, self.inner], total, "total", reducer)
         return [tensor(self._o, self._b, self._c) for tensor in _listed(tensors)]
 
     def so_far(self, reducer: Reducer, value: Expr) -> Expr:
         """`value` reduced over the run up to this element; without it if `exclusive` is set."""
-        k = te.reduce_axis((tirx.const(0, "int64"), tirx.const(RUN, "int64")), "k")
         exclusive = te.var("exclusive", "int64")
 
         def prefix(o: Expr, j: Expr, c: Expr) -> Values:
-            return reducer(self._at([value], o, c, j // RUN, k.var), k, k + exclusive <= j % RUN)
+            k = below(j % RUN + 1 - exclusive)
+            return reducer(self._at([value], o, c, j // RUN, k.var), k)
 
         tensor = _stage(self.x.shape, prefix, "prefix", reducer)
         return tensor(self._o, self._b * RUN + self._k, self._c)

@@ -8,6 +8,7 @@ the next such call skips to the launch.
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -50,10 +51,12 @@ def dispatch(
     out: Any,
     device: Device | str | None,
 ) -> Any:
-    """The first option's type is part of what is remembered, since `axis=1.0` equals `axis=1`."""
+    """The types of axes and windows are remembered too, since `axis=1.0` equals `axis=1`."""
     if out is not None or device is not None:
         return _call(compute, operands, options, out, device, None)
-    key: Any = (compute, options, options and type(options[0]))
+    key: Any = (compute, options)
+    for option in options[:2]:
+        key += tuple(map(type, option)) if type(option) is tuple else (type(option),)
     addresses = []
     for x in operands:
         if type(x) is Array:
@@ -63,6 +66,9 @@ def dispatch(
         elif type(x) is np.ndarray:
             addresses.append(address_of(x))
             key += (x.shape, x.strides, x.dtype, addresses[-1] & 7)
+        elif found := _fingerprint(x):
+            addresses.append(found[0])
+            key += (*found[1:], found[0] & 15)
         else:
             return _call(compute, operands, options, None, None, None)
     try:
@@ -72,6 +78,24 @@ def dispatch(
     if shortcut and (result := shortcut(addresses, operands)) is not _MISSED:
         return result
     return _call(compute, operands, options, None, None, key)
+
+
+def _fingerprint(x: Any) -> tuple[Any, ...] | None:
+    """A plain PyTorch or CuPy array's address, and all else that a call depends on."""
+    kind, torch = type(x), sys.modules.get("torch")
+    if torch and kind is torch.Tensor:
+        if x.layout is not torch.strided or x.is_nested or x.requires_grad or x.is_neg():
+            return None
+        return x.data_ptr(), x.shape, x.stride(), x.dtype, x.device
+    if kind is getattr(sys.modules.get("cupy"), "ndarray", None):
+        return x.data.ptr, x.shape, x.strides, x.dtype, x.data.device_id
+    return None
+
+
+def _address(x: Any) -> int | None:
+    if type(x) is Array:
+        return x._view.address
+    return address_of(x) if type(x) is np.ndarray else (_fingerprint(x) or (None,))[0]
 
 
 def _call(
@@ -91,7 +115,7 @@ def _call(
         return _call_into(out, site, lambda target: compute(site, target, *views, *options))
     result = compute(site, None, *views, *options)
     if key is not None:
-        _remember(key, site, operands, views, result)
+        _remember(key, site, operands, result)
     if isinstance(result, View):
         return site.export(result)
     return tuple(site.export(each) if isinstance(each, View) else each for each in result)
@@ -122,26 +146,20 @@ def _call_into(out: Any, site: Site, compute: Callable[[View | None], View]) -> 
     return out
 
 
-def _remember(
-    key: Any, site: Site, operands: Sequence[Any], views: Sequence[View], result: Any
-) -> None:
+def _remember(key: Any, site: Site, operands: Sequence[Any], result: Any) -> None:
     if len(site.steps) != 1 or site.has_read or len({type(x) for x in operands}) > 1:
         return
     (step,), single = site.steps, isinstance(result, View)
     results = [result] if single else list(result)
     outputs = [each for each in results if isinstance(each, View)]
-    given = [address_of(x) if type(x) is np.ndarray else x._view.address for x in operands]
-    # Tables sort before "x" among a module's inputs, and a constant stays valid on any stream.
-    expected = [
-        *(each.address for each in site.constants),
-        *given,
-        *(each.address for each in outputs),
-    ]
-    if [each.address for each in step.operands] != expected or step.program is None:
+    given = map(_address, operands)
+    constants = [(at, each) for at, each in enumerate(step.operands) if each in site.constants]
+    varying = [each.address for each in step.operands if each not in site.constants]
+    if varying != [*given, *(each.address for each in outputs)] or step.program is None:
         return
     if len(_shortcuts) >= _MAX_SHORTCUTS:
         _shortcuts.clear()
-    program = _with_constants(step.program, site.constants) if site.constants else step.program
+    program = _with_constants(step.program, constants) if constants else step.program
     layouts, extras = (
         [each.layout for each in outputs],
         None if single else tuple(results[len(outputs) :]),
@@ -150,10 +168,21 @@ def _remember(
         _shortcuts[key] = _numpy_shortcut(program, layouts, extras)
     elif type(site) is ArraySite:
         _shortcuts[key] = _array_shortcut(program, site, layouts, extras)
+    else:
+        _shortcuts[key] = partial(
+            _foreign_shortcut, program, partial(type(site), site.backend), layouts, extras
+        )
 
 
-def _with_constants(program: Program, constants: Sequence[View]) -> Program:
-    return lambda addresses, stream: program([*(c.address for c in constants), *addresses], stream)
+def _with_constants(program: Program, constants: Sequence[tuple[int, View]]) -> Program:
+    """A constant was complete on the device before its first use, so it suits any stream."""
+
+    def complete(addresses: list[int], stream: int) -> bool:
+        for at, constant in constants:
+            addresses.insert(at, constant.address)
+        return program(addresses, stream)
+
+    return complete
 
 
 def _numpy_shortcut(
@@ -204,3 +233,18 @@ def _array_shortcut(
         return results[0] if extras is None else (*results, *extras)
 
     return shortcut
+
+
+def _foreign_shortcut(
+    program: Program,
+    new_site: Callable[[], Site],
+    layouts: Sequence[Layout],
+    extras: tuple[Any, ...] | None,
+    addresses: list[int],
+    _: Any,
+) -> Any:
+    site = new_site()
+    views = [site.empty(layout) for layout in layouts]
+    if program(addresses + [view.address for view in views], site.stream):
+        return _MISSED
+    return site.export(views[0]) if extras is None else (*map(site.export, views), *extras)

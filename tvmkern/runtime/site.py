@@ -94,10 +94,10 @@ class Site:
     def run(
         self, kernel: Kernel, operands: Sequence[View], *, watch: bool = False, **symbols: float
     ) -> bool:
-        """Launch a module on its inputs and outputs. With `watch`, tells whether its check failed."""
+        """Launch a module on its inputs and outputs. With `watch`, tell if its check failed."""
         addresses = [view.address for view in operands]
         skews = tuple([address & 15 for address in addresses])
-        # 0.0 and -0.0 are equal keys, so the one scalar where they differ is also keyed by its text.
+        # 0.0 and -0.0 are equal keys, so the scalar that can be either is keyed by its text too.
         bound = _bound(
             self.backend, kernel, tuple(symbols.items()), skews, watch, repr(symbols.get("initial"))
         )
@@ -128,7 +128,7 @@ class Site:
         self.has_read = True
         if not view.layout.is_dense:
             view = self.copy(view)
-        host = host_array(view.layout)
+        host: np.ndarray[Any, Any] = host_array(view.layout)
         if host.size:
             self.backend.download(_bytes_of(host), view.address, self.stream)
         return host
@@ -151,7 +151,7 @@ class Site:
         return self.constants[-1]
 
     def pointwise(self, op: str, inputs: Sequence[View], out: View, **symbols: float) -> View:
-        """Run an elementwise kernel. The inputs, in the order of their names, broadcast to `out`."""
+        """Run an elementwise kernel. Its inputs, in the order of their names, broadcast."""
         if not out.layout.size:
             return out
         kernel, views = Kernel(op, inputs[0].dtype, out.dtype), [*inputs, out]
