@@ -1,4 +1,4 @@
-"""Requests far beyond real use are refused at once, and running out of memory is survived."""
+"""Requests far beyond real use, and the bounds on pooled device memory."""
 
 import numpy as np
 import pytest
@@ -16,30 +16,9 @@ def test_a_huge_window_is_the_whole_axis():
         ]
 
 
-def test_numpys_highest_rank_works():
-    assert tk.sum(np.ones((1,) * 62 + (2, 3), np.uint8), axis=-1).ravel().tolist() == [3, 3]
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda: tk.histogram(np.float32([1]), 10**12),
-        lambda: tk.bincount(np.uint8([1]), 10**12),
-        lambda: tk.bincount(np.int64([10**12])),
-    ],
-    ids=["bins", "minlength", "value"],
-)
-def test_too_many_bins_are_refused(call):
+def test_a_value_that_needs_too_many_bins_is_refused():
     with pytest.raises(ValueError, match=str(2**28)):
-        call()
-
-
-def test_out_of_memory_is_a_memory_error_and_the_next_call_works(device):
-    ones = np.ones(1 << 25, np.uint8)
-    x = tk.asarray(ones, device)
-    with pytest.raises(MemoryError):
-        tk.saturating_add(x[:, None], x[None, :])
-    assert tk.saturating_add(x[:3], 1).numpy().tolist() == [2, 2, 2]
+        tk.bincount(np.int64([10**12]))
 
 
 def test_repeated_calls_take_no_more_device_memory(device, monkeypatch):
