@@ -103,7 +103,7 @@ def run(options: argparse.Namespace) -> None:
     our_time = milliseconds(lambda: with_tvmkern(resident, window))
     their_time = milliseconds(lambda: with_scipy(spectra, window))
     print(f"tvmkern {our_time:10.3f} ms, with the data on the device")
-    print(f"SciPy   {their_time:10.3f} ms, {their_time / our_time:.1f} times as long")
+    print(f"SciPy   {their_time:10.3f} ms, {their_time / our_time:.3g} times as long")
     plot(options.plot, spectra, *found)
     print(f"Saved {options.plot}")
 

@@ -10,6 +10,7 @@ import pytest
 import tvmkern as tk
 from tvmkern._api.operation import OPERATIONS
 from tvmkern.runtime import catalogue, dispatch, dtypes, operands, site
+from tvmkern.runtime.metal import selfcheck
 from tvmkern.runtime.selection import select
 from tvmkern.runtime.targets import Target
 
@@ -112,3 +113,7 @@ def test_by_default_everything_that_a_target_can_hold_is_selected():
     assert select([], [], TARGET) == catalogue.kernels()
     on_metal = [kernel for kernel in catalogue.kernels() if "float64" not in kernel]
     assert select([], [], Target.parse("metal")) == on_metal
+
+
+def test_any_build_for_metal_holds_the_self_check():
+    assert {*selfcheck.KERNELS} <= {*select(["cumsum"], ["int8"], Target.parse("metal"))}

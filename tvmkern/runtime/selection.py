@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from . import catalogue, dtypes
 from .catalogue import Kernel
+from .metal import selfcheck
 from .targets import Target
 
 _WINDOWS = ("moving_min", "moving_max")
@@ -58,6 +59,8 @@ def select(ops: Sequence[str], types: Sequence[str], target: Target) -> list[Ker
         raise ValueError(
             f"{target} has no kernel for {', '.join(ops) or 'any operation'} on {', '.join(types)}"
         )
+    if target.kind == "metal":  # a Mac is not offered as a device until these have run
+        needed.update(selfcheck.KERNELS)
     # Odd layouts and `out=` are served by copying inputs and results.
     needed |= {_conversion(dtype, dtype) for kernel in needed for dtype in kernel[1:]}
     return [kernel for kernel in catalogue.kernels() if kernel in needed and _fits(kernel, target)]
