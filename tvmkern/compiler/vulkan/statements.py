@@ -95,7 +95,8 @@ class _Statements(Expressions):
         opening = (
             f"for ({types.held(dtype)} {index} = {start}; {index} < {stop}; {index} += {step})"
         )
-        self._nested(opening, node.body)
+        # Schedules unroll what is worth it; a driver unrolling the rest only delays a first launch.
+        self._nested(f"[[dont_unroll]] {opening}", node.body)
 
     def _allocate(self, buffer: Expr) -> None:
         dtype, scope = element_of(buffer), buffer.ty.storage_scope
