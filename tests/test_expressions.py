@@ -32,7 +32,11 @@ def evaluate(name, x, shape, **scalars):
         for body in getattr(tensor.op, "body", ()):
             tvm_ffi.structural_walk(body, (tvm.ir.Var, lambda v: free.update({v.name: v})))
     arguments = [stages.inputs(outputs)["x"], result, *(free[name] for name in scalars)]
-    function = tvm.compile(te.create_prim_func(arguments), "llvm")
+    schedule = tvm.s_tir.Schedule(te.create_prim_func(arguments))
+    if "cumsum" in name:  # or a reduction over nothing would leave its result unwritten
+        block = schedule.get_sblock("total")
+        schedule.decompose_reduction(block, schedule.get_loops(block)[-1])
+    function = tvm.compile(schedule.mod, "llvm")
     out = tvm.runtime.empty(shape, stages.element_type(result))
     function(tvm.runtime.tensor(x), out, *scalars.values())
     return out.numpy()
