@@ -107,10 +107,12 @@ _CPU: Mapping[str, Space] = {
         "scattered": {},
     },
     "scan": {
+        "direct": {},
         "rows": {"unroll": (1, 2), "prefetch": _PREFETCH},
         "columns": {"unroll": (2, 1, 4), "strip": (4096, 1024, 16384)},
     },
     "window": {
+        "short": {},
         "rows": {"unroll": (2, 1, 4), "tile": (16384, 8192, 32768), "prefetch": _PREFETCH},
         "columns": {
             "unroll": (2, 1, 4),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tvm import te
 
-from ..fold import DEPTH, Parts
+from ..fold import DEPTH, Parts, State
 from ..formula import INNER, OUTER, N, Size, ceil_div, choose, least, round_up
 from ..kernel import Cell, Cells, Route
 from ..parameters import Parameters, Settings
@@ -23,6 +23,7 @@ def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings
     parts = Parts.of(round_up(ceil_div(N, choose(workers > OUTER, workers, 1)), 64))
     totals = reduction.rows(dialect, scan, {"unroll": 4, "prefetch": 1024}, parts)
     return [
+        Route("direct", choose(INNER.equals(1), N < 16, INNER < 8), [_direct(dialect, scan)]),
         Route("rows", INNER.equals(1), [totals, _rows(dialect, scan, settings["rows"], parts)]),
         Route("columns", 1, [_columns(dialect, scan, settings["columns"])]),
     ]
@@ -30,6 +31,36 @@ def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings
 
 def _work(scan: Scan) -> Size:
     return OUTER * N * INNER * (scan.itemsize + itemsize(scan.result))
+
+
+def _direct(dialect: CpuDialect, scan: Scan) -> Tasks:
+    """One element at a time, for short rows and a few interleaved columns."""
+    group_size = ceil_div(4096, N * INNER)
+    k = Tasks(dialect, "direct", ceil_div(OUTER, group_size), 2 * _work(scan))
+    x, out = k.buffer("x", scan.dtype), k.buffer("out", scan.result)
+    states, (zero,) = States.scratch(k, scan.dtypes, INNER), scan.prefix.identity(k)
+    n, inner, group = k.size(N), k.size(INNER), k.size(group_size)
+
+    def run(before: State, first: Expr, length: Expr) -> Expr:
+        total = Cell(k, zero)
+        with k.loop(first, first + length * inner, inner) as at:
+            old = total.get()
+            new = scan.prefix.join(k, old, scan.term(k, x[at]))
+            out[at] = scan.output(k, before, k.let(select(k.scalar("exclusive", "bool"), old, new)))
+            total.set(new)
+        return total.get()
+
+    with k.loop(k.task * group, smaller((k.task + 1) * group, k.size(OUTER))) as outer:
+        with k.when(n <= DEPTH), k.loop(0, inner) as column:
+            run(scan.empty(k), k.let(outer * n * inner + column), n)
+        with k.otherwise():
+            with k.loop(0, inner) as column:
+                states[column] = scan.empty(k)
+            with k.loop(0, n, DEPTH) as j, k.loop(0, inner) as column:
+                before, first = states.load(column), k.let((outer * n + j) * inner + column)
+                total = run(before, first, smaller(n - j, DEPTH))
+                states[column] = scan.merge(k, before, scan.state_of(k, total))
+    return k
 
 
 def _rows(dialect: CpuDialect, scan: Scan, p: Parameters, parts: Parts) -> Tasks:

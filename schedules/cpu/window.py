@@ -14,7 +14,7 @@ from ..formula import INNER, OUTER, N, ceil_div, choose, clamp, least, most
 from ..kernel import Cell, Route
 from ..parameters import Parameters, Settings
 from ..stages import Stage
-from ..values import Expr, const, div, itemsize, larger, ramp, smaller
+from ..values import Expr, cast, const, div, itemsize, larger, mod, ramp, select, smaller
 from ..windows import RADIUS, Check, Windows
 from .tasks import CpuDialect, Tasks
 
@@ -26,9 +26,52 @@ def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings
     windows = Windows(outputs)
     narrow = INNER * itemsize(windows.term_type) <= 256
     return [
+        Route("short", INNER.equals(1) & (N <= 16), [_short(dialect, windows)]),
         Route("rows", narrow, [_Tiles(dialect, windows, settings["rows"]).kernel()]),
         Route("columns", 1, [_Tiles(dialect, windows, settings["columns"]).kernel()]),
     ]
+
+
+def _short(dialect: CpuDialect, windows: Windows) -> Tasks:
+    """Many short rows as one flat stretch, in which a mask keeps each window inside its row."""
+    size = itemsize(windows.term_type)
+    lanes, place_type, margin = dialect.lanes(windows.term_type), f"int{8 * size}", 64
+    block_size = least(OUTER, 4096 // size // N) * N
+    work = OUTER * N * size * 8 * len(windows.stages)
+    k = Tasks(dialect, "short", ceil_div(OUTER * N, block_size), work, lanes)
+    x, out = k.buffer("x", windows.dtype), k.buffer("out", windows.result)
+    tiles = [k.array(windows.term_type, 4096 // size + 3 * margin) for _ in range(2)]
+    places, n = k.array(place_type, 2 * margin), k.size(N)
+    first = k.let(k.task * k.size(block_size))
+    count = k.let(smaller(k.size(OUTER * N) - first, k.size(block_size)))
+    with k.loop(0, const(lanes) + n, n) as row, k.loop(0, n) as place:
+        places[row + place] = cast(place_type, place)
+
+    def places_at(i: Expr, width: int) -> Expr:
+        return places.load(mod(cast("uint32", i), k.size(N, "uint32")), width)
+
+    checks = {width: Check(k, windows, width) for width in (1, lanes)}
+    for i, width in k.overlapping_vectors(count, lanes):
+        tiles[0][margin + i] = checks[width].term(x.load(first + i, width))
+    for check in checks.values():
+        check.report()
+    for index, stage in enumerate(windows.stages):
+        source, target = tiles[index % 2], tiles[1 - index % 2]
+        with k.loop(0, count, lanes) as i:
+            place, (pad,) = places_at(i, lanes), stage.identity(k, lanes)
+            found = Cell(k, source.load(margin + i, lanes))
+            with k.loop(1, k.size(RADIUS) + 1) as d:
+                left = select(place >= cast(place_type, d), source.load(margin + i - d, lanes), pad)
+                right = select(
+                    place < cast(place_type, n - d), source.load(margin + i + d, lanes), pad
+                )
+                found.set(stage.join(k, found.get(), k.let(left), k.let(right)))
+            is_last = index + 1 == len(windows.stages)
+            target[margin + i] = found.get() if is_last else windows.term(k, found.get(), index + 1)
+    for i, width in k.overlapping_vectors(count, lanes):
+        position = k.let(cast("int64", places_at(i, width)))
+        out[first + i] = windows.output(k, target.load(margin + i, width), position)
+    return k
 
 
 class _Tiles:
@@ -62,6 +105,8 @@ class _Tiles:
         self.members = k.let(smaller(k.size(OUTER) - self.first_outer, k.size(members)))
         self.start = k.let(tile * k.size(length))
         self.length = k.let(smaller(self.n - self.start, k.size(length)))
+        last_outer = self.first_outer + self.members - 1
+        self.following = k.let((last_outer * self.n + self.start + self.length) * self.inner)
 
     def kernel(self) -> Tasks:
         k, windows, count = self.k, self.windows, len(self.windows.stages)
@@ -143,6 +188,10 @@ class _Tiles:
         with k.repeat_while(covered, k.let(div(window + 4, 5))) as step:
             shifts = [k.let(i * step * self.width) for i in (1, 2, 3)]
             with k.loop(0, extent - (4 * step - 1) * self.width, self.lanes) as slot:
+                if not self.strided:  # memory would idle now, so it fetches the next tile
+                    k.prefetch(
+                        k.buffer("x", self.windows.dtype), self.following + slot, self.lanes, 1
+                    )
                 self.tile[slot] = self._gather(stage, slot, shifts, self.lanes)
             covered.set(4 * step)
         step = covered.get()
