@@ -97,3 +97,20 @@ def test_a_nan_of_either_sign_and_any_payload(device):
     for name in ("moving_min", "moving_max", "opening"):
         for policy in ("propagate", "omit"):
             check(device, name, x, 3, nan_policy=policy)
+
+
+@pytest.mark.parametrize("name", ["moving_min", "opening", "closing"])
+def test_a_box_on_an_image_large_enough_for_bands(name, monkeypatch):
+    monkeypatch.setattr("tvmkern.families.morphology._BAND_BYTES", 1)
+    filters = {
+        "moving_min": ndimage.grey_erosion,
+        "opening": ndimage.grey_opening,
+        "closing": ndimage.grey_closing,
+    }
+    x = np.random.default_rng(0).random((301, 40, 3), np.float32)
+    for image in (x, np.asfortranarray(x), x.transpose(1, 0, 2)):
+        found = getattr(tk, name)(image, (5, 7), (0, 1))
+        np.testing.assert_array_equal(found, filters[name](image, (5, 7, 1)))
+    x[250, 3, 1] = np.inf
+    with pytest.raises(ValueError, match=r"\(250, 3, 1\)"):
+        getattr(tk, name)(x, (5, 7), (0, 1))

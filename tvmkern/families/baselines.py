@@ -68,11 +68,8 @@ def _by_slabs(
             nan_policy,
         )
         baseline = target if target.layout == layout else slab.new()
-        try:
+        with morphology.naming_the_index(site, x, reach, nan_policy):
             method(slab, baseline)
-        except ValueError:  # raised again over the whole input, so that it names the right index
-            morphology.slide(site, None, x, "moving_min", reach, nan_policy)
-            raise
         if baseline is not target:
             site.assign(target, baseline)
     return result

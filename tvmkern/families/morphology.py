@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, SupportsInt
 
 import numpy as np
@@ -17,6 +18,7 @@ from .reductions import read_numbers
 
 POLICIES = ("raise", "propagate", "omit")
 STAGES = {"opening": ("moving_min", "moving_max"), "closing": ("moving_max", "moving_min")}
+_BAND_BYTES = 3 << 19
 
 Reach = tuple[int, int]
 """An axis, and a window's radius along it."""
@@ -115,7 +117,49 @@ def extremes(
     *others, closest = sorted(moving, key=lambda reach: -abs(x.layout.strides[reach[0]]))
     first, last = STAGES.get(op, (op, None))
     passes = [*((first, reach) for reach in others), (op, closest)]
-    return chain(site, out, x, passes + [(last, reach) for reach in others if last], nan_policy)
+    passes += [(last, reach) for reach in others if last]
+    if others and site.backend.kind == "cpu" and x.layout.is_dense:
+        slowest = max(range(len(x.shape)), key=x.layout.strides.__getitem__)
+        halo = dict(others).get(slowest, 0) * (2 if last else 1)
+        height = max(
+            site.backend.units * _BAND_BYTES * x.shape[slowest] // x.layout.nbytes, 8 * halo, 1
+        )
+        if 4 * height <= x.shape[slowest]:
+            result = site.output(x.layout, out, x)
+            with naming_the_index(site, x, closest, nan_policy):
+                _in_bands(site, result, x, passes, nan_policy, slowest, height, halo)
+            return result
+    return chain(site, out, x, passes, nan_policy)
+
+
+def _in_bands(
+    site: Site,
+    out: View,
+    x: View,
+    passes: Sequence[tuple[str, Reach]],
+    nan_policy: str,
+    axis: int,
+    height: int,
+    halo: int,
+) -> None:
+    """All the passes on one band after another, so that what lies between them stays in cache."""
+    for start in range(0, x.shape[axis], height):
+        stop = min(start + height, x.shape[axis])
+        low, high = max(start - halo, 0), min(stop + halo, x.shape[axis])
+        band = chain(site, None, x.narrow(axis, low, high - low), passes, nan_policy)
+        site.assign(
+            out.narrow(axis, start, stop - start), band.narrow(axis, start - low, stop - start)
+        )
+
+
+@contextmanager
+def naming_the_index(site: Site, x: View, reach: Reach, nan_policy: str) -> Iterator[None]:
+    """Around work on pieces of `x`: an error from one is raised again with its index in `x`."""
+    try:
+        yield
+    except ValueError:
+        slide(site, None, x, "moving_min", reach, nan_policy)
+        raise
 
 
 def white_tophat(

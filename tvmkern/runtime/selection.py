@@ -20,7 +20,7 @@ _NEEDS: dict[str, tuple[str, ...]] = {
     "nanargmax": ("nanargmax", "nanmax"),
     "channel_stats": ("stats",),
     "bincount": ("bincount", "minmax"),
-    "histogram": ("histogram", "minmax", "nanmin", "nanmax"),
+    "histogram": ("histogram", "minmax", "nanmin", "nanmax", "divide"),
     "opening": _OPENING,
     "tophat_baseline": _OPENING,
     "closing": ("closing", *_WINDOWS),
