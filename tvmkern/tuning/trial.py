@@ -26,7 +26,7 @@ from ..runtime.module import Module
 from ..runtime.operands import asarray
 from .workloads import Workload
 
-_SAMPLES, _SAMPLE_SECONDS = 3, 0.002
+_SAMPLES, _MOST_SAMPLES, _SAMPLE_SECONDS, _WARM_SECONDS = 3, 12, 0.008, 0.04
 _COMPARED_BYTES, _STRETCHES = 1 << 24, 4
 
 
@@ -132,11 +132,18 @@ class _Problem:
             return {"problem": "another regime"}
         if not all(map(_agree, self._results(call), self._expected)):
             return {"problem": "wrong result"}
-        repeats = max(int(_SAMPLE_SECONDS / self._time(call, 1)), 1)
-        return {
-            "regime": regime,
-            "seconds": statistics.median(self._time(call, repeats) for _ in range(_SAMPLES)),
-        }
+        return {"regime": regime, "seconds": self._settled(call)}
+
+    def _settled(self, call: Any) -> float:
+        """A GPU is slow for a while after a pause, so sampling lasts until the times level off."""
+        start, times = time.perf_counter(), [self._time(call, 1)]
+        while len(times) <= _MOST_SAMPLES:
+            times.append(self._time(call, max(int(_SAMPLE_SECONDS / times[-1]), 1)))
+            last = times[1:][-_SAMPLES:]
+            warm = time.perf_counter() - start > _WARM_SECONDS
+            if warm and len(last) == _SAMPLES and max(last) < 1.03 * min(last):
+                break
+        return statistics.median(last)
 
     def _time(self, call: Any, repeats: int) -> float:
         start = time.perf_counter()

@@ -23,6 +23,10 @@ _FLAGS = 256
 """How many threads can wait for a flag at once; more wait their turn."""
 
 
+def _is_software(hardware: Hardware) -> bool:
+    return bool(hardware.device_type == vk.VK_PHYSICAL_DEVICE_TYPE_CPU)
+
+
 class Vulkan(Backend):
     kind = "vulkan"
 
@@ -30,7 +34,7 @@ class Vulkan(Backend):
         self.hardware, self.index = hardware, index
         self.name, self.units = hardware.name, hardware.units
         self.targets, self.dtypes = hardware.targets, hardware.dtypes
-        self.is_software = hardware.device_type == vk.VK_PHYSICAL_DEVICE_TYPE_CPU
+        self.is_software = _is_software(hardware)
         self._opening = threading.Lock()
 
     @cached_property
@@ -62,7 +66,9 @@ class Opened:
     def __init__(self, hardware: Hardware) -> None:
         device = hardware.open()
         self.memory = Memory(device, hardware)
-        self.queue = Queue(device, hardware.queue_family, self.memory)
+        self.queue = Queue(
+            device, hardware.queue_family, self.memory, polls=not _is_software(hardware)
+        )
         self.staging = Staging(self.queue, self.memory)
         self.pool = Pool(self._allocate, self._free, self.memory.capacity // 8)
         self._pipelines = Pipelines(device, self.queue)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -23,6 +24,8 @@ Recorder = Callable[[Any, int], None]
 """Records into a command buffer, given the offset of its slot in `Queue.arguments`."""
 
 _FOREVER = 2**64 - 1
+_POLL_SECONDS = 0.02
+"""A wait polls this long before it sleeps, since waking can take longer than a kernel does."""
 _STAGES = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
 _WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
 _ACCESSES = _WRITES | vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_TRANSFER_READ_BIT
@@ -53,7 +56,7 @@ class _Forked:
 class Queue:
     """Submissions are numbered from 1, and a timeline semaphore counts those that have ended."""
 
-    def __init__(self, device: Any, family: int, memory: Memory) -> None:
+    def __init__(self, device: Any, family: int, memory: Memory, polls: bool) -> None:
         self.lock: Any = threading.RLock()
         """Held for every call to the device, except to wait."""
         self._device, self._queue = device, get("VkQueue", "vkGetDeviceQueue", device, family, 0)
@@ -67,6 +70,7 @@ class Queue:
         timeline = vk.VkSemaphoreTypeCreateInfo(semaphoreType=vk.VK_SEMAPHORE_TYPE_TIMELINE)
         self._semaphore = ffi.new("VkSemaphore*", create("Semaphore", device, pNext=timeline))
         self._submitted = self._finished = 0
+        self._poll_seconds = _POLL_SECONDS * polls
         self._last_thread: int | None = None
 
         # The same structures serve every submission.
@@ -118,8 +122,13 @@ class Queue:
         """Until that submission has ended; by default, the latest."""
         with self.lock:
             number = self._submitted if number is None else number
+        value, until = ffi.new("uint64_t*"), time.perf_counter() + self._poll_seconds
+        while number > self._finished and time.perf_counter() < until:
+            status = lib.vkGetSemaphoreCounterValue(self._device, self._semaphore[0], value)
+            check(status, "vkGetSemaphoreCounterValue")
+            self._finished = max(self._finished, value[0])
         if number > self._finished:
-            value = ffi.new("uint64_t*", number)
+            value[0] = number
             kind = vk.VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO
             info = ffi.new("VkSemaphoreWaitInfo*", (kind, ffi.NULL, 0, 1, self._semaphore, value))
             check(lib.vkWaitSemaphores(self._device, info, _FOREVER), "vkWaitSemaphores")
