@@ -1,9 +1,12 @@
 """The whole baselines against pybaselines, which shares no code with them."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import tvmkern as tk
+from tests.conformance.harness import is_emulated
 
 METHODS = {
     "mor": tk.mor_baseline,
@@ -74,34 +77,44 @@ def test_imor_stops_as_pybaselines_does(device, options):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_integers_give_float64_and_halves_stay(method):
+def test_integers_give_float64_and_halves_stay(device, method):
+    function = partial(METHODS[method], device=device)
     x = generated(3, 120, "uint8")
-    found = METHODS[method](x, 15)
+    if "float64" not in device.dtypes:
+        with pytest.raises(TypeError, match="float64"):
+            function(x, 15)
+        return
+    found = function(x, 15)
     assert found.dtype == np.float64
     assert_close(found, expected(method, x, 15), x)
-    half = METHODS[method](x.astype(np.float16), 15)
+    half = function(x.astype(np.float16), 15)
     assert half.dtype == np.float16
     np.testing.assert_allclose(half, found, rtol=1e-3)
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_many_slabs_give_what_each_spectrum_gives_alone(method):
+def test_many_slabs_give_what_each_spectrum_gives_alone(device, method):
+    function = partial(METHODS[method], device=device)
+    if is_emulated(device):
+        pytest.skip("too slow on an emulated device")
     few = generated(7, 500)
-    x, wanted = np.tile(few, (400, 1)), np.tile(METHODS[method](few, 21), (400, 1))
-    assert_close(METHODS[method](x.T.copy(), 21, 0), wanted.T, x)
-    assert METHODS[method](x, 21, out=x) is x
+    x, wanted = np.tile(few, (400, 1)), np.tile(function(few, 21), (400, 1))
+    assert_close(function(x.T.copy(), 21, 0), wanted.T, x)
+    assert function(x, 21, out=x) is x
     assert_close(x, wanted, few)
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_nan_policies(method):
-    x = np.tile(generated(4, 500), (700, 1))
-    x[2700, 250] = np.nan
-    with pytest.raises(ValueError, match=r"nan at index \(2700, 250\)"):
-        METHODS[method](x, 21)
-    spoilt = np.isnan(METHODS[method](x[2699:2702], 21, nan_policy="propagate"))
+def test_nan_policies(device, method):
+    function = partial(METHODS[method], device=device)
+    rows = 4 if is_emulated(device) else 2800
+    x = np.tile(generated(4, 500), (rows // 4, 1))
+    x[-2, 250] = np.nan
+    with pytest.raises(ValueError, match=rf"nan at index \({rows - 2}, 250\)"):
+        function(x, 21)
+    spoilt = np.isnan(function(x[-3:], 21, nan_policy="propagate"))
     assert spoilt.any(axis=1).tolist() == [False, True, False]
-    assert np.isfinite(METHODS[method](x[2699:2702], 21, nan_policy="omit")).all()
+    assert np.isfinite(function(x[-3:], 21, nan_policy="omit")).all()
 
 
 def test_bad_arguments():

@@ -10,7 +10,7 @@ import tvmkern as tk
 from tests.reference import WINDOWS
 
 from . import data
-from .harness import check, put, thinned
+from .harness import check, only_on, put, thinned
 
 IN_SCIPY = [
     (tk.opening, ndimage.grey_opening),
@@ -100,7 +100,8 @@ def test_a_nan_of_either_sign_and_any_payload(device):
 
 
 @pytest.mark.parametrize("name", ["moving_min", "opening", "closing"])
-def test_a_box_on_an_image_large_enough_for_bands(name, monkeypatch):
+def test_a_box_on_an_image_large_enough_for_bands(device, name, monkeypatch):
+    only_on(device, "cpu")
     monkeypatch.setattr("tvmkern.families.morphology._BAND_BYTES", 1)
     filters = {
         "moving_min": ndimage.grey_erosion,
