@@ -177,7 +177,8 @@ def _host_peak(call: Callable[[], Any]) -> int:
 
 
 def _device_peak(device: tk.Device, call: Callable[[], Any]) -> int:
-    pool = devices.resolve(device)._pool  # type: ignore[attr-defined]
+    backend: Any = devices.resolve(device)
+    pool = backend._pool if device.kind == "cuda" else backend.opened.pool
     device.synchronize()
     pool.release()
     call()
