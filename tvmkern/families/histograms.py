@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,42 +96,59 @@ def edges_for(
     return np.histogram_bin_edges(sample, _check_bins("bins", operator.index(bins), 1), limits)
 
 
+class _Binning(NamedTuple):
+    """All that the host works out for a histogram."""
+
+    edges: np.ndarray[Any, Any]
+    kernel: Kernel
+    table: np.ndarray[Any, Any]
+    scalars: dict[str, float]
+    unit: float = 1
+    """What the input is divided by first."""
+
+
+def _binning(dtype: str, edges: np.ndarray[Any, Any], limits: Any, clamp: bool) -> _Binning:
+    bins = len(edges) - 1
+    below, above = (0, bins - 1) if clamp else (-1, -1)
+    if dtypes.ITEMSIZE[dtype] == 1:
+        values = np.arange(_BYTE_VALUES, dtype=np.uint8).view(dtype)
+        table = np.minimum(np.searchsorted(edges, values, "right") - 1, bins - 1).astype(np.int32)
+        table[values < edges[0]], table[values > edges[-1]] = below, above
+        return _Binning(edges, Kernel("byte_histogram", "uint8", "int64"), table, {})
+    # The scale could overflow; dividing by a power of two moves no value's bin.
+    unit = _TINY if dtype == "float64" and abs(edges).max() < _TINY else 1
+    table, scalars = _scaling(dtype, edges / unit)
+    scalars |= {"below": below, "above": above, **_integer_limits(dtype, limits)}
+    return _Binning(edges, Kernel("histogram", dtype, table.dtype.name), table, scalars, unit)
+
+
+@lru_cache(maxsize=64, typed=True)
+def _known_binning(dtype: str, bins: int, low: float, high: float, clamp: bool) -> _Binning:
+    """Working it out takes longer than a small histogram does."""
+    return _binning(dtype, edges_for(dtype, bins, (low, high)), (low, high), clamp)
+
+
 def histogram(
     site: Site, out: None, x: View, axis: Any, bins: Any, limits: Any, clamp: bool
 ) -> tuple[View, View]:
     axes = canonical.axes_of(axis, len(x.shape))
-    edges = edges_for(x.dtype, bins, limits)
-    if limits is None and x.layout.size:
-        edges = edges_for(x.dtype, bins, None, _bounds(site, x))
-    bins = len(edges) - 1
-    below, above = (0, bins - 1) if clamp else (-1, -1)
-    if dtypes.ITEMSIZE[x.dtype] == 1:
-        values = np.arange(_BYTE_VALUES, dtype=np.uint8).view(x.dtype)
-        table = np.minimum(np.searchsorted(edges, values, "right") - 1, bins - 1).astype(np.int32)
-        table[values < edges[0]], table[values > edges[-1]] = below, above
-        kernel = Kernel("byte_histogram", "uint8", "int64")
-        counts = _count(site, None, x.retyped("uint8"), kernel, axes, bins, [site.constant(table)])
+    is_pair = type(limits) is tuple and len(limits) == 2 and {*map(type, limits)} <= {int, float}
+    if is_pair and type(bins) is int and bins <= 1 << 16:
+        binning = _known_binning(x.dtype, bins, *limits, bool(clamp))
     else:
-        unit = _TINY if x.dtype == "float64" and abs(edges).max() < _TINY else 1
-        if unit != 1:  # the scale could overflow; dividing by a power of two moves no value's bin
-            x = binary(site, None, x, site.constant(np.array(unit)), "divide")
-        table, scalars = _scaling(x.dtype, edges / unit)
-        kernel = Kernel("histogram", x.dtype, table.dtype.name)
-        scalars |= _integer_limits(x.dtype, limits)
-        counts = _count(
-            site,
-            None,
-            x,
-            kernel,
-            axes,
-            bins,
-            [site.constant(table)],
-            below=below,
-            above=above,
-            **scalars,
-        )
-    if edges.dtype.name not in site.backend.dtypes:
-        raise TypeError(f"{site.backend} has no {edges.dtype}, which the edges for {x.dtype} need")
+        edges = edges_for(x.dtype, bins, limits)
+        if limits is None and x.layout.size:
+            edges = edges_for(x.dtype, bins, None, _bounds(site, x))
+        binning = _binning(x.dtype, edges, limits, clamp)
+    edges, kernel, table, scalars, unit = binning
+    if unit != 1:
+        x = binary(site, None, x, site.constant(np.array(unit)), "divide")
+    tables = [site.constant(table)]
+    counts = _count(
+        site, None, x.retyped(kernel.dtype), kernel, axes, len(edges) - 1, tables, **scalars
+    )
+    if (dtype := dtypes.name_of(edges.dtype)) not in site.backend.dtypes:
+        raise TypeError(f"{site.backend} has no {dtype}, which the edges for {x.dtype} need")
     return counts, site.copy(site.constant(edges))
 
 

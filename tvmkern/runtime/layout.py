@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -65,6 +66,7 @@ class Layout(NamedTuple):
         ranked = iter(sorted(moving, key=lambda axis: -abs(self.strides[axis])))
         return [next(ranked) if step else axis for axis, step in enumerate(self.strides)]
 
+    @lru_cache(maxsize=1024)  # noqa: B019  # a layout is a small value
     def compact(self, dtype: str | None = None) -> Layout:
         """The dense layout with the axes in the same order."""
         return Layout.dense(self.shape, dtype or self.dtype, self.order)
