@@ -84,7 +84,7 @@ _GPU: Mapping[str, Space] = {
 
 _UNROLL = (4, 2, 1, 8)
 """Vectors in each step of a loop."""
-_PREFETCH = (1024, 0, 512, 2048, 4096)
+_PREFETCH = (4096, 0, 1024, 8192)
 """How many bytes ahead to ask for."""
 
 _CPU: Mapping[str, Space] = {
@@ -98,7 +98,7 @@ _CPU: Mapping[str, Space] = {
             "strip": (4096, 1024, 16384),
             "prefetch": (256, 0, 512),
         },
-        "channels": {"unroll": (2, 1), "run": (32, 16, 64), "prefetch": _PREFETCH},
+        "channels": {"unroll": (1, 2), "run": (32, 16, 64), "prefetch": _PREFETCH},
         "direct": {},
     },
     "histogram": {

@@ -182,18 +182,20 @@ def _short(dialect: CpuDialect, fold: Fold, p: Parameters, n: int) -> Tasks:
 def _down(
     k: Tasks,
     fold: Fold,
-    p: Parameters,
     first: Expr,
     stride: Expr,
     length: Expr,
     position: Callable[[Expr], Expr],
+    prefetch: Callable[[Expr], None] | None = None,
 ) -> State:
-    """Each lane's run of `length` elements, `stride` apart."""
-    x = k.buffer("x", fold.dtype)
+    """Each lane's run of `length` elements, `stride` apart. The first pass prefetches at each."""
+    x, prefetches = k.buffer("x", fold.dtype), iter([prefetch])
 
     def walk(visit: Visit) -> None:
+        ask = next(prefetches, None)
         with k.loop(0, length) as j:
-            k.prefetch(x, first + j * stride, k.vector, p["prefetch"])
+            if ask:
+                ask(j)
             visit(x.load(first + j * stride, k.vector), j, None)
 
     return fold.reduce(k, Run(walk, length, position, k.vector))
@@ -223,7 +225,12 @@ def _columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Ta
     with k.loop(first_entry, last_entry) as entry, k.loop(begin, begin + count, height) as at:
         first, length = _start(k, entry, outer, at), k.let(smaller(begin + count - at, height))
         with k.loop(0, width, lanes) as slot:
-            found = _down(k, fold, p, k.let(first + column(slot)), inner, length, lambda j: at + j)
+            top = k.let(first + column(slot))
+
+            def prefetch(j: Expr) -> None:
+                k.prefetch(k.buffer("x", fold.dtype), top + j * inner, lanes, p["prefetch"])
+
+            found = _down(k, fold, top, inner, length, lambda j: at + j, prefetch)
             states[slot] = fold.merge(k, states.load(slot, lanes), found)
     with k.loop(0, width, lanes) as slot:
         _deliver(k, fold, parts, states.load(slot, lanes), outer, part, column(slot), lanes)
@@ -257,7 +264,12 @@ def _channels(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> T
                     + top
                 )
 
-            found = _down(k, fold, p, k.let(first + slot), width, length, position)
+            def prefetch(j: Expr) -> None:
+                """The next block, in the order of its addresses, as memory serves it fastest."""
+                following = first + height * width + slot * height + j * lanes
+                k.prefetch(k.buffer("x", fold.dtype), following, lanes, p["prefetch"])
+
+            found = _down(k, fold, k.let(first + slot), width, length, position, prefetch)
             states[slot] = fold.merge(k, states.load(slot, lanes), found)
     x = k.buffer("x", fold.dtype)
     with k.loop(0, inner) as column:
@@ -289,7 +301,7 @@ def _direct(dialect: CpuDialect, fold: Fold, parts: Parts) -> Tasks:
                 _start(k, entry, outer, at) + column,
                 k.let(smaller(begin + count - at, DEPTH)),
             )
-            found = _down(k, fold, {"prefetch": 0}, first, k.size(INNER), length, lambda j: at + j)
+            found = _down(k, fold, first, k.size(INNER), length, lambda j: at + j)
             state.set(fold.merge(k, state.get(), found))
         _deliver(k, fold, parts, state.get(), outer, part, column)
     return k

@@ -12,7 +12,7 @@ from .module import Launches
 from .targets import Target
 
 Program = Callable[[list[int], int], bool]
-"""Takes the operands' addresses (a list that it may extend) and a stream; tells if the flag rose."""
+"""Takes the operands' addresses, in a list it may extend, and a stream; tells if the flag rose."""
 
 
 class Block(Protocol):
