@@ -140,10 +140,15 @@ class Fold:
     def loads(self, state: State) -> dict[te.Tensor, Expr]:
         return dict(zip((t for total in self.totals for t in total.tensors), state, strict=True))
 
-    def finish(self, k: Kernel, state: State, index: Expr, lanes: int = 1) -> None:
-        """Store the results of the complete state of the slices from `index` on."""
-        length = (self.x.shape[1], k.size(BATCH) * k.size(N))
-        values = instantiate(k, bodies(self.outputs), self.loads(state), [length])
+    def finish(
+        self, k: Kernel, state: State, index: Expr, lanes: int = 1, length: int | None = None
+    ) -> None:
+        """Store the results of the complete state of the slices from `index` on.
+
+        A `length` known when compiling spares each slice the division by it.
+        """
+        n = (self.x.shape[1], const(length) if length else k.size(BATCH) * k.size(N))
+        values = instantiate(k, bodies(self.outputs), self.loads(state), [n])
         for tensor, value in zip(self.outputs, values, strict=True):
             if tensor.op.tag == "check":
                 with k.when(any_lane(value)):

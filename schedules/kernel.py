@@ -227,6 +227,8 @@ class Kernel:
     def _declare(self, dtype: str, count: int, scope: str) -> Expr:
         self._names += 1
         element, _, lanes = dtype.partition("x")
+        # Alignment lets a compiler merge neighbouring accesses to shared memory.
+        size = 16 if scope == "shared" else itemsize(element) * int(lanes or 1)
         return tirx.decl_buffer(
             (count,),
             dtype,
@@ -234,7 +236,7 @@ class Kernel:
             scope=scope,
             layout=None,
             elem_offset=const(0, "int32"),
-            data_alignment=min(itemsize(element) * int(lanes or 1), 16),
+            data_alignment=min(size, 16),
         )
 
     # Statements

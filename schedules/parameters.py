@@ -22,6 +22,8 @@ _WAVES = (16, 4, 8, 32, 64)
 """Workgroups for each multiprocessor, when slices are cut into parts to fill the machine."""
 _ITEMS = (15, 19, 11, 23, 7)
 """Consecutive elements that a thread holds."""
+_PANEL = (64, 16, 256)
+"""Tiles side by side, which run before those below them."""
 
 _GPU_ROWS = {
     "threads": _THREADS,
@@ -52,6 +54,7 @@ _GPU: Mapping[str, Space] = {
         "strided": {"threads": _THREADS},
     },
     "reduction": {
+        "quads": {"threads": _THREADS, "unroll": (8, 4, 16)},
         "short": {"threads": _THREADS, "unroll": (4, 2, 8)},
         "direct": {"threads": _THREADS},
         "whole": _GPU_ROWS,
@@ -69,10 +72,21 @@ _GPU: Mapping[str, Space] = {
         "short": {"threads": _THREADS, "items": (5, 7), "waves": (1,)},
         "whole": _GPU_SCAN,
         "rows": {**_GPU_SCAN, "depth": (8, 1, 2, 4, 32)},
-        "channels": {**_GPU_SCAN, "width": (16,)},
+        "channels": {**_GPU_SCAN, "threads": (384, 192, 256, 512, 128), "width": (16,)},
+        "many columns": {"threads": _THREADS, "items": (16, 8, 32), "waves": (8, 4, 16, 32)},
         "columns": {**_GPU_SCAN, "width": (32, 16, 64, 128)},
     },
     "window": {
+        "quads": {"threads": _THREADS, "unroll": (4, 8, 2, 1)},
+        "strips": {"threads": _THREADS, "items": (23, 15, 19, 31, 11)},
+        "wide strips": {"threads": (480, 384, 704), "items": (23, 15, 31)},
+        "bands": {
+            "threads": (256, 512, 128, 384),
+            "items": (23, 15, 31, 19),
+            "width": (16, 32, 8),
+            "panel": _PANEL,
+        },
+        "wide bands": {"threads": (480, 352), "items": (23, 31), "width": (8,), "panel": _PANEL},
         "short": {"threads": _THREADS, "items": (5, 7)},
         "rows": {"threads": _THREADS, "items": _ITEMS},
         "columns": {"threads": _THREADS, "items": _ITEMS, "width": (16, 8, 32)},

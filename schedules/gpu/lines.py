@@ -45,7 +45,9 @@ class Layout:
 
     @property
     def lines(self) -> Formula:
-        return self.threads // self.span
+        """A multiple of the channels where they fit, so that a workgroup writes whole pixels."""
+        room = self.threads // self.span
+        return choose(room >= INNER, room // INNER * INNER, room)
 
     @property
     def blocks(self) -> Formula:
@@ -61,15 +63,34 @@ class _Move(NamedTuple):
     position: Expr
 
 
-class Lines:
+class Staging:
+    """Shared memory with `items` words for each thread, on `pitch` interleaved lines."""
+
+    def __init__(
+        self, k: Workgroup, dtype: str, items: int, margin: int = 0, pitch: int = 1
+    ) -> None:
+        self.k, self.items, self.pitch = k, items, pitch
+        self.words = k.array(dtype, k.threads * items + margin, "shared")
+        rank, line = k.split(k.thread, pitch)
+        self._own = k.let(rank * (items * pitch) + line)
+        self.ahead = (k.threads // pitch - rank) * items
+        """How many words lie between this thread's first and the margin."""
+
+    def read(self, shift: Expr | int = 0, count: int | None = None) -> list[Expr]:
+        first = self.k.let(self._own + shift * self.pitch)
+        return [self.words[first + i * self.pitch] for i in range(count or self.items)]
+
+    def write(self, values: Sequence[Expr]) -> None:
+        for i, value in enumerate(values):
+            self.words[self._own + i * self.pitch] = value
+
+
+class Lines(Staging):
     def __init__(
         self, k: Workgroup, layout: Layout, block: Expr, dtype: str, margin: int = 0
     ) -> None:
-        self.k, self._layout, self.items = k, layout, layout.items
-        self.span = k.small(layout.span)
-        self.staging = k.array(dtype, layout.threads * layout.items + margin, "shared")
-        self.own = k.let(k.thread * layout.items)
-        """Where this thread's items start in `staging`."""
+        super().__init__(k, dtype, layout.items, margin)
+        self._layout, self.span = layout, k.small(layout.span)
         self._first_line = k.let(cast("int64", block) * k.size(layout.lines))
         member, self.rank = k.divide(k.thread, layout.span)
         self.line = k.let(self._first_line + member)
@@ -143,25 +164,17 @@ class Lines:
             for cell, move in zip(raw, moves, strict=True):
                 with k.when(move.exists if self._layout.access == "packed" else None):
                     value = term(cell.get())
-                    self.staging[move.slot] = (
+                    self.words[move.slot] = (
                         value if pad is None else select(move.exists, value, pad)
                     )
         k.barrier()
 
     def bits(self, value: Expr) -> Expr:
-        """A value as an element of an unsigned `staging`."""
-        return cast(self.staging.dtype, reinterpret(unsigned(dtype_of(value)), self.k.let(value)))
+        """A value as one of the unsigned `words`."""
+        return cast(self.words.dtype, reinterpret(unsigned(dtype_of(value)), self.k.let(value)))
 
     def value(self, dtype: str, bits: Expr) -> Expr:
         return self.k.let(reinterpret(dtype, self.k.let(cast(unsigned(dtype), bits))))
-
-    def read(self, shift: Expr | int = 0, count: int | None = None) -> list[Expr]:
-        first = self.k.let(self.own + shift)
-        return [self.staging[first + i] for i in range(count or self.items)]
-
-    def write(self, values: Sequence[Expr]) -> None:
-        for i, value in enumerate(values):
-            self.staging[self.own + i] = value
 
     def store(
         self, out: Buffer, origin: Expr, length: Expr, result: Callable[[Expr, Expr], Expr]
@@ -170,4 +183,4 @@ class Lines:
         self.k.barrier()
         for move in self._moves(origin, length):
             with self.k.when(move.exists):
-                out[move.address] = result(self.staging[move.slot], move.position)
+                out[move.address] = result(self.words[move.slot], move.position)

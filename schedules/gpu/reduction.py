@@ -27,7 +27,16 @@ from ..formula import (
 from ..kernel import Cells, Route
 from ..parameters import Parameters, Settings
 from ..values import Expr, both, cast, const, div, equal, mod, select, smaller
-from .workgroup import MAX_STEPS, GpuDialect, States, Vectors, Workgroup, vector_width
+from .workgroup import (
+    MAX_STEPS,
+    QUAD,
+    GpuDialect,
+    States,
+    Vectors,
+    Workgroup,
+    is_aligned,
+    vector_width,
+)
 
 SHORT = 4
 
@@ -51,7 +60,12 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
 
     is_short = INNER.equals(1) & BATCH.equals(1) & (N <= SHORT) & (N > 0)
     few_terms = (BATCH * N <= 64) & (INNER < 32) & (INNER > 1)
+    found = []
+    if fold.itemsize < 4:
+        is_quad = is_short & N.equals(QUAD) & is_aligned("x", fold.dtype, QUAD)
+        found.append(Route("quads", is_quad, [_quads(dialect, fold, settings["quads"])]))
     return [
+        *found,
         Route("short", is_short, [_short(dialect, fold, settings["short"])]),
         Route(
             "direct",
@@ -87,21 +101,23 @@ def _reduce_registers(
     k: Workgroup,
     fold: Fold,
     groups: Sequence[Callable[[], Sequence[Expr]]],
-    valid: Expr,
+    valid: Expr | None,
     position: Callable[[Expr], Expr],
     width: int = 1,
 ) -> State:
-    """The state of loaded groups of `width` elements. Those after the first `valid` repeat the
+    """The state of loaded groups of `width` elements. Any after the first `valid` repeat the
     last valid one, which an idempotent combiner may as well see again."""
-    repeats_count = not all(stage.is_("idempotent") for stages in fold.passes for stage in stages)
+    is_idempotent = all(stage.is_("idempotent") for stages in fold.passes for stage in stages)
+    tests = valid is not None and not is_idempotent
 
     def walk(visit: Visit) -> None:
         for g, group in enumerate(groups):
-            with k.when(valid > g if g and repeats_count else None):
+            with k.when(valid > g if g and tests else None):
                 for lane, value in enumerate(group()):
                     visit(value, g * width + lane, None)
 
-    run = Run(walk, smaller(valid, len(groups)) * width, position)
+    count = const(len(groups), "int32") if valid is None else smaller(valid, len(groups))
+    run = Run(walk, count * width, position)
     if fold.totals[0].is_("selects") and fold.itemsize <= 2 and "float" not in fold.dtype:
         return _select_packed(k, fold, run)
     return fold.reduce(k, run)
@@ -178,10 +194,8 @@ def _short(dialect: GpuDialect, fold: Fold, p: Parameters) -> Workgroup:
     threads, unroll = dialect.fit_threads(p["threads"]), p["unroll"]
     k = Workgroup(dialect, "short", ceil_div(OUTER, threads * unroll), threads)
     x, n = k.buffer("x", fold.dtype), k.small(N)
-    first = k.let(k.task * (threads * unroll))
-    left = k.let(cast("int32", smaller(k.size(OUTER) - first, threads * unroll)))
+    first, left, places = k.deal(OUTER, unroll)
     base = k.let(first * k.size(N))
-    places = [k.let(k.thread + u * threads) for u in range(unroll)]
     steps = [k.let(smaller(n - 1, j)) for j in range(SHORT)]
     starts = [k.let(smaller(place, left - 1) * n) for place in places]
     loaded = [[x[base + (start + step)] for step in steps] for start in starts]
@@ -189,6 +203,19 @@ def _short(dialect: GpuDialect, fold: Fold, p: Parameters) -> Workgroup:
         state = _reduce_registers(k, fold, _holding(values), n, lambda offset: offset)
         with k.when(place < left):
             fold.finish(k, state, k.let(first + place))
+    return k
+
+
+def _quads(dialect: GpuDialect, fold: Fold, p: Parameters) -> Workgroup:
+    """The same for narrow rows that are each one aligned vector."""
+    threads, unroll = dialect.fit_threads(p["threads"]), p["unroll"]
+    k = Workgroup(dialect, "quads", ceil_div(OUTER, threads * unroll), threads, QUAD)
+    x, (first, left, places) = Vectors(k, "x", fold.dtype, QUAD), k.deal(OUTER, unroll)
+    loaded = [x.fetch(first + smaller(place, left - 1)) for place in places]
+    for place, row in zip(places, loaded, strict=True):
+        state = _reduce_registers(k, fold, _holding(x.unpack(row)), None, lambda offset: offset)
+        with k.when(place < left):
+            fold.finish(k, state, k.let(first + place), length=QUAD)
     return k
 
 
@@ -273,11 +300,10 @@ def columns(tile: Tile, parts: Parts) -> Workgroup:
     with k.when(both(row < height, column < live_width)), k.loop(first_entry, last_entry) as entry:
         base = k.let(div(start(entry, row, column), vector))
         stride = k.size(tile.height * INNER // vector)
-        with k.loop(0, steps, unroll) as at:
-            packed = [
-                vectors.fetch(base + smaller(at + u, steps - 1) * stride) for u in range(unroll)
-            ]
-            valid = k.let(steps - at)
+
+        def take(at: Expr, valid: Expr | None) -> None:
+            places = [at + (u if valid is None else smaller(valid - 1, u)) for u in range(unroll)]
+            packed = [vectors.fetch(base + place * stride) for place in places]
             loaded = [vectors.unpack(each) for each in packed]
             for v, state in enumerate(states):
 
@@ -287,6 +313,14 @@ def columns(tile: Tile, parts: Parts) -> Workgroup:
                 terms = _holding([values[v] for values in loaded])
                 found = _reduce_registers(k, fold, terms, valid, position)
                 state.set(fold.merge(k, state.get(), found))
+
+        # Bytes are limited by instructions, so their whole runs get a loop without tests.
+        whole = k.let(steps & -unroll) if fold.itemsize == 1 else 0
+        if fold.itemsize == 1:
+            with k.loop(0, whole, unroll) as at:
+                take(at, None)
+        with k.loop(whole, steps, unroll) as at:
+            take(at, k.let(steps - at))
     shared = States.shared(k, fold.dtypes, tile.threads * vector)
     for v, state in enumerate(states):
         shared[slot + v] = state.get()

@@ -31,7 +31,7 @@ from ..prefix import Scan
 from ..values import Expr, cast, div, equal, itemsize, select, smaller, stored_as
 from . import reduction
 from .lines import GROUP, Access, Layout, Lines
-from .workgroup import GpuDialect, States, Workgroup
+from .workgroup import MAX_STEPS, GpuDialect, States, Workgroup
 
 _MAX_TILES = 256
 
@@ -43,7 +43,8 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         p = settings[regime]
         staged = itemsize(_staged(scan))
         threads = dialect.fit_threads(p["threads"], p["items"] * staged + scan.state_bytes)
-        widest = threads // power_of_two(least(INNER, p.get("width", 1)))
+        each = threads // least(INNER, p.get("width", 1))
+        widest = least(power_of_two(each + 1) // 2, threads & -threads)
         span = clamp(
             power_of_two(ceil_div(N, p["items"] * p.get("depth", 1))),
             GROUP if access == "rows" else 1,
@@ -60,12 +61,26 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
             launches.insert(0, reduction.rows(dialect, scan, _ROWS, parts))
         return Route(regime, when, launches)
 
+    def marching(p: Parameters) -> Route:
+        """Reading twice costs little where results are much wider than the input."""
+        threads, lines = dialect.fit_threads(p["threads"]), OUTER * INNER
+        widens = itemsize(scan.result) >= 4 * scan.itemsize
+        pieces = ceil_div(UNITS * p["waves"] * threads, lines) if widens else 1
+        chunk = clamp(ceil_div(N, pieces), 8 * p["items"], MAX_STEPS * p["items"])
+        parts = Parts.of(round_up(chunk, p["items"]))
+        totals = reduction.columns(reduction.Tile(dialect, scan, _COLUMNS), parts)
+        when = (INNER >= GROUP) & (lines >= UNITS * (GROUP if widens else 512))
+        return Route(
+            "many columns", when, [totals, _march(dialect, scan, threads, p["items"], parts)]
+        )
+
     long_rows = INNER.equals(1) & (N >= 256)
     return [
         route("short", INNER.equals(1) & (settings["short"]["items"] >= N), "packed"),
         route("whole", long_rows & (OUTER < UNITS * 16), "rows"),
         route("rows", long_rows, "rows"),
         route("channels", INNER <= 16, "strided"),
+        marching(settings["many columns"]),
         route("columns", 1, "strided"),
     ]
 
@@ -89,25 +104,60 @@ def _walk(dialect: GpuDialect, scan: Scan, layout: Layout, parts: Parts) -> Work
     with k.when(part > 0):
         carry.set(_earlier_parts(k, scan, lines, shared, parts, part))
     x, out = k.buffer("x", scan.dtype), k.buffer("out", scan.result)
-    (zero,) = scan.prefix.identity(k)
     tile = k.let(lines.span * layout.items)
     with k.loop(0, cast("int32", count), tile) as at:
         origin, length = k.let(begin + at), k.let(smaller(cast("int32", count) - at, tile))
         lines.load(x, origin, length, lambda value: lines.bits(scan.term(k, value)), None)
-        prefixes = [zero]
-        for value in lines.read():
-            prefixes.append(scan.prefix.join(k, prefixes[-1], lines.value(scan.term_type, value)))
-        earlier, whole = _scan_span(k, scan, lines, shared, scan.state_of(k, prefixes[-1]))
+        own, chosen = _prefixes(k, scan, [lines.value(scan.term_type, x) for x in lines.read()])
+        earlier, whole = _scan_span(k, scan, lines, shared, own)
         before = scan.merge(k, carry.get(), earlier)
         carry.set(scan.merge(k, carry.get(), whole))
-        exclusive = k.scalar("exclusive", "bool")
-        chosen = [k.let(select(exclusive, a, b)) for a, b in pairwise(prefixes)]
         lines.write([lines.bits(scan.output(k, before, prefix)) for prefix in chosen])
         lines.store(
             out, origin, length, lambda value, _: lines.value(stored_as(scan.result), value)
         )
         k.barrier()
     return k
+
+
+def _march(dialect: GpuDialect, scan: Scan, threads: int, items: int, parts: Parts) -> Workgroup:
+    """A thread goes down a part of a column on its own, `items` elements at a time."""
+    lines = OUTER * INNER
+    blocks = ceil_div(lines, threads)
+    k = Workgroup(dialect, "march", blocks * parts.count, threads)
+    x, out, inner = k.buffer("x", scan.dtype), k.buffer("out", scan.result), k.size(INNER)
+    part, block = k.divide(k.task, blocks)
+    line = k.let(cast("int64", block) * threads + k.thread)
+    with k.when(line < k.size(lines)):
+        outer, column = k.divide_large(line, INNER, lines)
+        partial, carry = States.partial(k, scan.dtypes, parts.slots, 0), Cells(k, scan.empty(k))
+        with k.loop(0, part) as earlier:
+            slot = (outer * k.size(parts.count) + earlier) * inner + column
+            carry.set(scan.merge(k, carry.get(), partial[slot]))
+        _, _, begin, count = parts.bounds(k, part)
+        count = k.let(cast("int32", count))
+        with k.loop(0, count, items) as at:
+            first, left = (
+                k.let((outer * k.size(N) + begin + at) * inner + column),
+                k.let(count - at),
+            )
+            values = [x[first + smaller(left - 1, i) * inner] for i in range(items)]
+            total, chosen = _prefixes(k, scan, [scan.term(k, value) for value in values])
+            before = carry.get()
+            for i, prefix in enumerate(chosen):
+                with k.when(left > i):
+                    out[first + i * inner] = scan.output(k, before, prefix)
+            carry.set(scan.merge(k, before, total))
+    return k
+
+
+def _prefixes(k: Workgroup, scan: Scan, terms: Sequence[Expr]) -> tuple[State, list[Expr]]:
+    """A run's state, and the prefix that each of its elements gets."""
+    prefixes, exclusive = scan.prefix.identity(k), k.scalar("exclusive", "bool")
+    for term in terms:
+        prefixes.append(scan.prefix.join(k, prefixes[-1], term))
+    chosen = [k.let(select(exclusive, a, b)) for a, b in pairwise(prefixes)]
+    return scan.state_of(k, prefixes[-1]), chosen
 
 
 def _earlier_parts(

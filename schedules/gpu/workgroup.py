@@ -25,6 +25,8 @@ from ..values import (
 )
 
 Merge = Callable[[Kernel, list[Expr], list[Expr]], list[Expr]]
+QUAD = 4
+"""Elements in the aligned vector that short rows and strips move as."""
 MAX_STEPS = 1024
 """The most times that a thread repeats its main loop. Software Vulkan drivers end long loops."""
 
@@ -34,7 +36,8 @@ class GpuDialect(Dialect):
     """A GPU target's limits.
 
     Its source must define the functions that kernels call: `tk_atomic_add`, `tk_sqrt`,
-    `tk_from_float16`, `tk_to_float16` and, if `warp` is above 1, `tk_shuffle_xor`.
+    `tk_from_float16`, `tk_to_float16`; if `warp` is above 1, `tk_shuffle_xor`; and with `pairs`,
+    `tk_min_uint16x2`, with its like for `max` and `int`.
     """
 
     target: Expr
@@ -42,6 +45,8 @@ class GpuDialect(Dialect):
     """How many neighbouring threads exchange registers; with 1, they use shared memory."""
     shared_bytes: int
     max_threads: int
+    pairs: bool = False
+    """Whether one instruction takes the minimum or maximum of both halves of a word."""
 
     def function(self, kernel: Kernel) -> tirx.PrimFunc:
         assert isinstance(kernel, Workgroup)
@@ -69,6 +74,12 @@ class GpuDialect(Dialect):
 
     def to_float16(self, k: Kernel, value: Expr) -> Expr:
         return tirx.call_pure_extern("uint16", "tk_to_float16", value)
+
+    def interleave(self, low: Expr, high: Expr, bits: int, *, upper: bool) -> Expr:
+        """In every pair of fields of `bits`: the lower (or upper) one of `low`, then of `high`."""
+        shift, lower = const(bits, "uint32"), const(0xFFFFFFFF // (2**bits + 1), "uint32")
+        low, high = (low >> shift, high) if upper else (low, high << shift)
+        return high ^ ((low ^ high) & lower)
 
     def fit_threads(self, wanted: int, shared_per_thread: int = 0) -> int:
         """`wanted`, halved until the target can run it."""
@@ -110,6 +121,13 @@ class Workgroup(Kernel):
         quotient, remainder = parts.get()
         return quotient, remainder
 
+    def deal(self, count: Size, each: int) -> tuple[Expr, Expr, list[Expr]]:
+        """Deal out `count` things, `each` to a thread: this workgroup's first, how many it has,
+        and this thread's places among them."""
+        first = self.let(self.task * (self.threads * each))
+        left = self.let(cast("int32", smaller(self.size(count) - first, self.threads * each)))
+        return first, left, [self.let(self.thread + i * self.threads) for i in range(each)]
+
     def barrier(self) -> None:
         self.emit(tirx.Evaluate(tirx.call_intrin("int32", "tirx.tvm_storage_sync", "shared")))
 
@@ -117,6 +135,9 @@ class Workgroup(Kernel):
         """On 32-bit words, which every target can do. Gives the old value."""
         address = buffer.address(self.let(index))
         return self.let(tirx.call_extern("uint32", "tk_atomic_add", address, value))
+
+    def interleave(self, low: Expr, high: Expr, bits: int, *, upper: bool) -> Expr:
+        return self.let(self.dialect.interleave(low, high, bits, upper=upper))
 
     def exchange(self, values: Sequence[Expr], distance: Expr) -> list[Expr]:
         """Each value from the thread of this warp whose number differs by the bit `distance`."""
@@ -212,6 +233,11 @@ def vector_width(wanted: int, *dtypes: str) -> int:
     return min(wanted, *(16 // itemsize(dtype) for dtype in dtypes))
 
 
+def is_aligned(name: str, dtype: str, width: int) -> Formula:
+    """Whether an operand starts on a whole vector."""
+    return skew(name).divisible(width * itemsize(dtype))
+
+
 class Vectors:
     """An operand as aligned vectors of `width` elements, each read or written in one access.
 
@@ -232,20 +258,28 @@ class Vectors:
         """A vector, still packed."""
         return self._buffer[index]
 
+    def put(self, index: Expr, packed: Expr) -> None:
+        self._buffer[index] = packed
+
+    def words(self, packed: Expr) -> list[Expr]:
+        if self._lanes == 1:
+            return [packed]
+        return [self._k.let(shuffle([packed], [lane])) for lane in range(self._lanes)]
+
+    def of_words(self, words: Sequence[Expr]) -> Expr:
+        return words[0] if self._lanes == 1 else self._k.let(shuffle(words, range(self._lanes)))
+
     def unpack(self, packed: Expr) -> list[Expr]:
         if self._width == 1:
             return [packed]
-        k, size = self._k, itemsize(self._dtype)
-        words = [packed] if self._lanes == 1 else [
-            k.let(shuffle([packed], [lane])) for lane in range(self._lanes)
-        ]  # fmt: skip
+        k, size, words = self._k, itemsize(self._dtype), self.words(packed)
         if size < 4:
             shifts = range(0, 8 * itemsize(self._unit), 8 * size)
             words = [word >> const(shift, self._unit) for word in words for shift in shifts]
         return from_words(k, words, [self._dtype] * self._width)
 
     def __setitem__(self, index: Expr, values: Sequence[Expr]) -> None:
-        self._buffer[index] = self.pack(values)
+        self.put(index, self.pack(values))
 
     def pack(self, values: Sequence[Expr]) -> Expr:
         if self._width == 1:
@@ -259,7 +293,7 @@ class Vectors:
                 k.let(cast(self._unit, sum(shifted[i + 1 : i + share], shifted[i])))
                 for i in range(0, len(words), share)
             ]
-        return words[0] if self._lanes == 1 else k.let(shuffle(words, range(self._lanes)))
+        return self.of_words(words)
 
     def cover(self, first: Expr, count: Expr) -> Cover:
         """How the `count` elements from `first` on divide into vectors and loose ends."""

@@ -18,6 +18,10 @@ _PRELUDE = """\
 #define ushort unsigned short
 #define tk_atomic_add atomicAdd
 #define tk_sqrt sqrt
+#define tk_min_uint16x2 __vminu2
+#define tk_max_uint16x2 __vmaxu2
+#define tk_min_int16x2 __vmins2
+#define tk_max_int16x2 __vmaxs2
 #define tk_shuffle_xor(word, distance) __shfl_xor_sync(0xffffffffu, word, distance)
 static __device__ __forceinline__ float tk_from_float16(ushort bits) {
   float value;

@@ -138,7 +138,7 @@ def _variance(dtype: str, result: str, skip_nan: bool) -> Outputs:
     freedom = cast(real, count) - te.var("ddof", real)
     exhausted = nan(real) if skip_nan else like(freedom, 0)
     variance = squares / select(freedom > like(freedom, 0), freedom, exhausted)
-    value = select(te.var("root", "bool"), tirx.sqrt(variance), variance)
+    value = tirx.if_then_else(te.var("root", "bool"), tirx.sqrt(variance), variance)
     return [s.per_slice("out", cast(result, value))]
 
 

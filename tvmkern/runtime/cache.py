@@ -23,7 +23,7 @@ _PACKAGE = Path(__file__).parent.parent
 def _source_digest(kind: str) -> str:
     """Of the expressions, and of the schedules and compiler files that this kind of target uses."""
     templates = "cpu" if kind == "cpu" else "gpu"
-    patterns = ["ops/*.py", "schedules/*.py", f"schedules/{templates}/*.py"]
+    patterns = ["ops/*.py", "schedules/*.py", f"schedules/{templates}/**/*.py"]
     patterns += [f"compiler/{name}.py" for name in ("lower", "codegen", f"{kind}*", f"{kind}/*")]
     digest = hashlib.sha256()
     for pattern in patterns:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ..formula import INNER, OUTER, Formula, N, Size, ceil_div, choose
-from ..kernel import Buffer, Cell
-from ..parameters import Parameters
-from ..values import Expr, both, const, div, larger, select, smaller
-from ..windows import RADIUS, Check, Windows
-from .workgroup import GpuDialect, Workgroup
+from ...formula import INNER, OUTER, Formula, N, Size, ceil_div, choose
+from ...kernel import Buffer, Cell
+from ...parameters import Parameters
+from ...values import Expr, both, const, div, larger, select, smaller
+from ...windows import RADIUS, Check, Windows
+from ..workgroup import GpuDialect, Workgroup
 
 _FAN = 32
 _LEVELS = 7

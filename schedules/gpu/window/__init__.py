@@ -1,0 +1,113 @@
+"""Moving windows on a GPU, with every stage of an opening fused in shared memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tvm import te
+
+from ...formula import INNER, OUTER, Formula, N, Size, ceil_div, choose, clamp, least, round_up
+from ...kernel import Route
+from ...parameters import Settings
+from ...values import itemsize
+from ...windows import Windows
+from ..lines import GROUP, Layout
+from ..workgroup import QUAD, GpuDialect, is_aligned
+from . import pyramid, short, tiles
+from .words import packed_lanes, staged_type
+
+_LONG_ROWS = INNER.equals(1) & (N >= 256)
+
+
+def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
+    windows = Windows(outputs)
+    found = _aligned(dialect, windows, settings) + _general(dialect, windows, settings)
+    if len(windows.stages) == 1:
+        found.append(Route("huge", 1, pyramid.launches(dialect, windows, settings["huge"])))
+    return found
+
+
+def _fit_threads(dialect: GpuDialect, wanted: int, each: int, margin: int, size: int) -> int:
+    """For a tile with `each` words a thread, their totals and a margin, of `size` bytes a word."""
+    room = ((dialect.shared_bytes - 16) // size - margin) // (each + 1)  # arrays are aligned
+    return min(wanted, dialect.max_threads, room // GROUP * GROUP)
+
+
+def _aligned(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[Route]:
+    """The routes that move several elements at once, for types of up to 32 bits."""
+    if max(map(itemsize, (windows.dtype, windows.term_type, windows.result))) > 4:
+        return []
+    lanes = packed_lanes(windows)
+
+    def aligned(count: int) -> Formula:
+        return is_aligned("x", windows.dtype, count) & is_aligned("out", windows.result, count)
+
+    def strips(regime: str, share: int) -> Route:
+        """For rows and interleaved channels, with halos of up to `share` percent of a tile."""
+        items = settings[regime]["items"]
+        threads = _fit_threads(dialect, settings[regime]["threads"], items + 1, items, 4)
+        cut = tiles.Strips(windows, threads, items)
+        # Four channels would meet in one bank of shared memory.
+        when = (INNER < 8) & (INNER % 4 > 0) & (N * INNER >= 256) & (N * INNER).divisible(QUAD)
+        when = when & aligned(QUAD) & tiles.COUNTABLE & (cut.yields >= 100 - share)
+        return Route(regime, when, [cut.kernel(dialect)])
+
+    def bands(regime: str, share: int) -> Route:
+        p = settings[regime]
+        items, width = p["items"], p["width"]
+        threads = _fit_threads(dialect, p["threads"], items, items * width, 4)
+        height, columns = threads // width * items, INNER // lanes
+        is_filled = (3 * round_up(columns, width) <= 4 * columns) & (
+            2 * (N + windows.halo) >= height
+        )
+        when = (INNER > 1) & INNER.divisible(lanes) & aligned(lanes) & tiles.COUNTABLE & is_filled
+        kernel = tiles.bands(dialect, windows, threads, items, width, p["panel"])
+        return Route(regime, when & (windows.halo * 100 <= height * share), [kernel])
+
+    is_quad = INNER.equals(1) & N.equals(QUAD) & aligned(QUAD)
+    return [
+        Route("quads", is_quad, [short.quads(dialect, windows, settings["quads"])]),
+        strips("strips", 25),
+        strips("wide strips", 80),
+        bands("bands", 25),
+        bands("wide bands", 75),
+    ]
+
+
+def _general(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[Route]:
+    halo, size = windows.halo, itemsize(staged_type(windows))
+
+    def tiled(regime: str, when: Size, share: int) -> Route:
+        """For whole lines that fit a tile, or halos that take up to `share` percent of one."""
+        p = settings[regime]
+        items = p["items"]
+        threads = _fit_threads(dialect, p["threads"], items, items, size)
+        whole_line = ceil_div(N + halo, items)
+        if "width" in p:
+            adjacent = clamp(threads // ceil_div(3 * halo + 1, items), 1, least(INNER, p["width"]))
+            layout = Layout(threads, items, least(whole_line, threads // adjacent), "strided")
+        else:
+            layout = Layout(threads, items, _best_span(threads, items, halo), "rows")
+        fits = (whole_line <= threads) | (halo * 100 <= threads * items * share)
+        return Route(regime, fits & when, [tiles.general(dialect, windows, layout)])
+
+    p = settings["columns"]
+    narrow_enough = halo * 3 * least(INNER, 8) <= p["threads"] * p["items"]
+    is_short = INNER.equals(1) & (settings["short"]["items"] >= N)
+    return [
+        Route("short", is_short, [short.rows(dialect, windows, settings["short"])]),
+        tiled("rows", _LONG_ROWS, 20),
+        tiled("columns", choose(_LONG_ROWS, 0, narrow_enough), 33),
+        tiled("wide rows", INNER.equals(1), 80),
+        tiled("wide columns", 1, 80),
+    ]
+
+
+def _best_span(threads: int, items: int, halo: Formula) -> Formula:
+    """Of the spans that rows allow, the one that needs the fewest workgroups."""
+
+    def workgroups(span: int) -> Formula:
+        count = ceil_div(OUTER, threads // span) * ceil_div(N, span * items - halo)
+        return choose(halo < span * items, count, 2**50)
+
+    return tiles.best_crew(threads, workgroups)

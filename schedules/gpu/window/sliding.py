@@ -1,0 +1,126 @@
+"""Windows over a tile in which each thread holds consecutive words of a line.
+
+A window longer than a thread's items is a suffix of them, some whole threads, and a prefix of
+another's (van Herk's method at two levels). Only the whole threads cost more as it grows, and
+they are combined four at a time, level by level.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...formula import N, ceil_div, choose
+from ...kernel import Cell, Cells
+from ...stages import Stage
+from ...values import Expr, const, div, select, smaller
+from ...windows import RADIUS
+from ..lines import Staging
+from .words import Registers, Words
+
+
+class Sliding:
+    def __init__(self, words: Words, staging: Staging) -> None:
+        self._k, self._words, self._staging = words.k, words, staging
+        self._totals = self._k.array(words.dtype, self._k.threads, "shared")
+        self._radius = self._k.small(RADIUS)
+
+    def stages(
+        self, terms: Sequence[Expr], firsts: Sequence[Expr], *, staged: bool = False
+    ) -> list[Expr]:
+        """Every stage's windows. With `staged`, the terms are clipped and in shared memory.
+
+        Each stage leaves in place j the window that starts there, so results drift by a radius.
+        Other threads may still be reading shared memory when this returns.
+        """
+        k, words, values = self._k, self._words, Cells(self._k, terms)
+        for index, stage in enumerate(words.windows.stages):
+            is_ready = staged and not index
+            if index:
+                k.barrier()
+                values.set([words.term(index, value) for value in values.get()])
+            if not is_ready:
+                centres = [k.let(first + index * self._radius) for first in firsts]
+                words.clip(stage, values, centres, k.size(N))
+            with k.when(2 * self._radius < self._staging.items):
+                if not is_ready:
+                    self._staging.write(values.get())
+                    k.barrier()
+                self._short_window(stage, values)
+            with k.otherwise():
+                self._van_herk(stage, values)
+        return values.get()
+
+    def _read(self, shift: Expr | int, count: int | None = None) -> list[Registers]:
+        return [self._words.open(word) for word in self._staging.read(shift, count)]
+
+    def _short_window(self, stage: Stage, values: Cells) -> None:
+        """Takes in neighbours two at a time. Where overlaps are harmless, a longer window does so
+        for a third of its length, and joins three of those."""
+        k, words, staging = self._k, self._words, self._staging
+        overlaps = stage.is_("idempotent")
+        steps = k.small(choose(RADIUS > 3, ceil_div(RADIUS - 1, 3), RADIUS) if overlaps else RADIUS)
+        found = [Cells(k, words.open(value)) for value in values.get()]
+        with k.loop(0, steps) as step:
+            ahead = self._read(2 * step + 1, staging.items + 1)
+            for i, each in enumerate(found):
+                each.set(words.join(stage, each.get(), *ahead[i : i + 2]))
+        if overlaps:
+            with k.when(steps < self._radius):
+                k.barrier()
+                staging.write([words.close(each.get()) for each in found])
+                k.barrier()
+                half = k.let(self._radius - steps)
+                for each, *others in zip(
+                    found, self._read(half), self._read(2 * half), strict=True
+                ):
+                    each.set(words.join(stage, each.get(), *others))
+        values.set([words.close(each.get()) for each in found])
+
+    def _van_herk(self, stage: Stage, values: Cells) -> None:
+        k, words, staging = self._k, self._words, self._staging
+        own, items = [words.open(value) for value in values.get()], staging.items
+        prefixes, suffixes = [own[0]], [own[-1]]
+        for i in range(1, items):
+            prefixes.append(words.join(stage, prefixes[-1], own[i]))
+        closed = [words.close(prefix) for prefix in prefixes]
+        staging.write(closed)
+        self._totals[k.thread] = closed[-1]
+        k.barrier()
+        reach, spill = k.split(2 * self._radius, items)
+        far = self._total(reach)
+        near = self._whole_threads(stage, k.let(reach - 1))
+        between = [words.close(each) for each in (near, words.join(stage, near, far))]
+        ends = self._read(smaller(2 * self._radius, staging.ahead))
+        for i in range(1, items):
+            suffixes.insert(0, words.join(stage, own[-1 - i], suffixes[0]))
+        middles = [words.open(k.let(select(spill < items - i, *between))) for i in range(items)]
+        parts = zip(suffixes, middles, ends, strict=True)
+        values.set([words.close(words.join(stage, *each)) for each in parts])
+
+    def _total(self, ahead: Expr) -> Registers:
+        """Threads whose windows leave the tile read something in range; nothing keeps that."""
+        k = self._k
+        place = smaller(k.thread + ahead * self._staging.pitch, k.threads - 1)
+        return self._words.open(self._totals[place])
+
+    def _whole_threads(self, stage: Stage, count: Expr) -> Registers:
+        """The totals of the line's next `count` threads, combined. Overwrites the totals."""
+        k, words = self._k, self._words
+        found, left = Cells(k, words.open(words.identity(stage))), Cell(k, count)
+        at, size = (Cell(k, const(1, "int32")) for _ in range(2))
+
+        def take(entries: Expr) -> None:
+            with k.loop(0, entries):
+                found.set(words.join(stage, found.get(), self._total(at.get())))
+                at.set(at.get() + size.get())
+
+        with k.repeat_while(size, k.let(div(count, 12))) as step:
+            take(left.get() & 3)
+            four = [self._total(i * step) for i in range(4)]
+            k.barrier()
+            self._totals[k.thread] = words.close(words.join(stage, *four))
+            k.barrier()
+            left.set(left.get() >> 2)
+            size.set(step * 4)
+        take(left.get())
+        return found.get()
