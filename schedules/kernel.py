@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from tvm import ir, tirx
 
 from . import halves
-from .formula import Size, symbol
+from .formula import Size, Table, symbol
 from .values import (
     Expr,
     cast,
@@ -145,7 +145,7 @@ class Kernel:
         self.head: list[tirx.Stmt] = []
         self._blocks: list[list[tirx.Stmt]] = [[]]
         self._known: dict[object, Expr] = {}
-        self._names = 0
+        self._formulas, self._names = Table(), 0
 
     # Arguments
 
@@ -153,10 +153,11 @@ class Kernel:
         """The value of a formula inside the kernel."""
         if isinstance(value, int):
             return const(value, dtype)
-        if value not in self._known:
-            self._known[value] = self.var("s", "int64")
-            self.arguments.append(Argument(self._known[value], value))
-        return cast(dtype, self._known[value])
+        row = self._formulas.add(value)
+        if row not in self._known:
+            self._known[row] = self.var("s", "int64")
+            self.arguments.append(Argument(self._known[row], value))
+        return cast(dtype, self._known[row])
 
     def small(self, value: Size) -> Expr:
         """A formula known to fit 32 bits, which GPUs compute with much faster."""

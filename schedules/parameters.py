@@ -22,8 +22,6 @@ _WAVES = (16, 4, 8, 32, 64)
 """Workgroups for each multiprocessor, when slices are cut into parts to fill the machine."""
 _ITEMS = (15, 19, 11, 23, 7)
 """Consecutive elements that a thread holds."""
-_PANEL = (64, 16, 256)
-"""Tiles side by side, which run before those below them."""
 
 _GPU_ROWS = {
     "threads": _THREADS,
@@ -72,21 +70,16 @@ _GPU: Mapping[str, Space] = {
         "short": {"threads": _THREADS, "items": (5, 7), "waves": (1,)},
         "whole": _GPU_SCAN,
         "rows": {**_GPU_SCAN, "depth": (8, 1, 2, 4, 32)},
-        "channels": {**_GPU_SCAN, "threads": (384, 192, 256, 512, 128), "width": (16,)},
-        "many columns": {"threads": _THREADS, "items": (16, 8, 32), "waves": (8, 4, 16, 32)},
+        "channels": {**_GPU_SCAN, "threads": (192, 384, 256, 512, 128), "width": (16,)},
+        "many columns": {"threads": _THREADS, "items": (8, 16, 32), "waves": (16, 8, 32)},
         "columns": {**_GPU_SCAN, "width": (32, 16, 64, 128)},
     },
     "window": {
         "quads": {"threads": _THREADS, "unroll": (4, 8, 2, 1)},
-        "strips": {"threads": _THREADS, "items": (23, 15, 19, 31, 11)},
+        "strips": {"threads": (128, 256, 192), "items": (19, 23, 15, 11)},
         "wide strips": {"threads": (480, 384, 704), "items": (23, 15, 31)},
-        "bands": {
-            "threads": (256, 512, 128, 384),
-            "items": (23, 15, 31, 19),
-            "width": (16, 32, 8),
-            "panel": _PANEL,
-        },
-        "wide bands": {"threads": (480, 352), "items": (23, 31), "width": (8,), "panel": _PANEL},
+        "bands": {"threads": (512, 256), "items": (15, 11, 19, 23), "width": (32, 16)},
+        "wide bands": {"threads": (480, 704, 352), "items": (23, 15), "width": (8,)},
         "short": {"threads": _THREADS, "items": (5, 7)},
         "rows": {"threads": _THREADS, "items": _ITEMS},
         "columns": {"threads": _THREADS, "items": _ITEMS, "width": (16, 8, 32)},

@@ -13,7 +13,9 @@ from ...values import itemsize
 from ...windows import Windows
 from ..lines import GROUP, Layout
 from ..workgroup import QUAD, GpuDialect, is_aligned
-from . import pyramid, short, tiles
+from . import pyramid, short, strips, tiles
+from .counting import COUNTABLE, best_crew
+from .sliding import is_long
 from .words import packed_lanes, staged_type
 
 _LONG_ROWS = INNER.equals(1) & (N >= 256)
@@ -42,17 +44,20 @@ def _aligned(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[
     def aligned(count: int) -> Formula:
         return is_aligned("x", windows.dtype, count) & is_aligned("out", windows.result, count)
 
-    def strips(regime: str, share: int) -> Route:
+    def by_strips(regime: str, share: int, *, long_only: bool = False) -> Route:
         """For rows and interleaved channels, with halos of up to `share` percent of a tile."""
         items = settings[regime]["items"]
         threads = _fit_threads(dialect, settings[regime]["threads"], items + 1, items, 4)
-        cut = tiles.Strips(windows, threads, items)
+        cut = strips.Cut(windows, threads, items)
         # Four channels would meet in one bank of shared memory.
-        when = (INNER < 8) & (INNER % 4 > 0) & (N * INNER >= 256) & (N * INNER).divisible(QUAD)
-        when = when & aligned(QUAD) & tiles.COUNTABLE & (cut.yields >= 100 - share)
-        return Route(regime, when, [cut.kernel(dialect)])
+        when = (
+            (INNER < 8) & (INNER % 4 > 0) & (N * INNER >= 256) & (OUTER * N * INNER).divisible(QUAD)
+        )
+        when = when & aligned(QUAD) & COUNTABLE & (cut.yields >= 100 - share)
+        kernel = strips.kernel(dialect, cut, long_only=long_only)
+        return Route(regime, when & is_long(items) if long_only else when, [kernel])
 
-    def bands(regime: str, share: int) -> Route:
+    def by_bands(regime: str, share: int) -> Route:
         p = settings[regime]
         items, width = p["items"], p["width"]
         threads = _fit_threads(dialect, p["threads"], items, items * width, 4)
@@ -60,24 +65,24 @@ def _aligned(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[
         is_filled = (3 * round_up(columns, width) <= 4 * columns) & (
             2 * (N + windows.halo) >= height
         )
-        when = (INNER > 1) & INNER.divisible(lanes) & aligned(lanes) & tiles.COUNTABLE & is_filled
-        kernel = tiles.bands(dialect, windows, threads, items, width, p["panel"])
+        when = (INNER > 1) & INNER.divisible(lanes) & aligned(lanes) & COUNTABLE & is_filled
+        kernel = tiles.bands(dialect, windows, threads, items, width)
         return Route(regime, when & (windows.halo * 100 <= height * share), [kernel])
 
     is_quad = INNER.equals(1) & N.equals(QUAD) & aligned(QUAD)
     return [
         Route("quads", is_quad, [short.quads(dialect, windows, settings["quads"])]),
-        strips("strips", 25),
-        strips("wide strips", 80),
-        bands("bands", 25),
-        bands("wide bands", 75),
+        by_strips("strips", 33),
+        by_strips("wide strips", 80, long_only=True),
+        by_bands("bands", 33),
+        by_bands("wide bands", 75),
     ]
 
 
 def _general(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[Route]:
     halo, size = windows.halo, itemsize(staged_type(windows))
 
-    def tiled(regime: str, when: Size, share: int) -> Route:
+    def tiled(regime: str, when: Size, share: int, *, long_only: bool = False) -> Route:
         """For whole lines that fit a tile, or halos that take up to `share` percent of one."""
         p = settings[regime]
         items = p["items"]
@@ -89,7 +94,8 @@ def _general(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[
         else:
             layout = Layout(threads, items, _best_span(threads, items, halo), "rows")
         fits = (whole_line <= threads) | (halo * 100 <= threads * items * share)
-        return Route(regime, fits & when, [tiles.general(dialect, windows, layout)])
+        kernel = tiles.general(dialect, windows, layout, long_only=long_only)
+        return Route(regime, fits & when & (is_long(items) if long_only else 1), [kernel])
 
     p = settings["columns"]
     narrow_enough = halo * 3 * least(INNER, 8) <= p["threads"] * p["items"]
@@ -98,7 +104,7 @@ def _general(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[
         Route("short", is_short, [short.rows(dialect, windows, settings["short"])]),
         tiled("rows", _LONG_ROWS, 20),
         tiled("columns", choose(_LONG_ROWS, 0, narrow_enough), 33),
-        tiled("wide rows", INNER.equals(1), 80),
+        tiled("wide rows", INNER.equals(1), 80, long_only=True),
         tiled("wide columns", 1, 80),
     ]
 
@@ -110,4 +116,4 @@ def _best_span(threads: int, items: int, halo: Formula) -> Formula:
         count = ceil_div(OUTER, threads // span) * ceil_div(N, span * items - halo)
         return choose(halo < span * items, count, 2**50)
 
-    return tiles.best_crew(threads, workgroups)
+    return best_crew(threads, workgroups)

@@ -1,25 +1,31 @@
 """Windows over a tile in which each thread holds consecutive words of a line.
 
-A window longer than a thread's items is a suffix of them, some whole threads, and a prefix of
-another's (van Herk's method at two levels). Only the whole threads cost more as it grows, and
-they are combined four at a time, level by level.
+A window longer than a thread's items is a suffix of them, a middle that all the thread's windows
+share, and a prefix of the words after that (van Herk's method at two levels). Only the middle
+costs more as it grows, and its whole threads are combined four at a time, level by level.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...formula import N, ceil_div, choose
+from ...formula import Formula, N, ceil_div, choose
 from ...kernel import Cell, Cells
 from ...stages import Stage
-from ...values import Expr, const, div, select, smaller
+from ...values import Expr, const, div, smaller
 from ...windows import RADIUS
 from ..lines import Staging
 from .words import Registers, Words
 
 
+def is_long(items: int) -> Formula:
+    return items <= 2 * RADIUS
+
+
 class Sliding:
-    def __init__(self, words: Words, staging: Staging) -> None:
+    def __init__(self, words: Words, staging: Staging, *, long_only: bool = False) -> None:
+        """A kernel for `long_only` windows needs fewer registers; its route must test `is_long`."""
+        self._long_only = long_only
         self._k, self._words, self._staging = words.k, words, staging
         self._totals = self._k.array(words.dtype, self._k.threads, "shared")
         self._radius = self._k.small(RADIUS)
@@ -34,20 +40,19 @@ class Sliding:
         """
         k, words, values = self._k, self._words, Cells(self._k, terms)
         for index, stage in enumerate(words.windows.stages):
-            is_ready = staged and not index
             if index:
                 k.barrier()
                 values.set([words.term(index, value) for value in values.get()])
-            if not is_ready:
+            if index or not staged:
                 centres = [k.let(first + index * self._radius) for first in firsts]
                 words.clip(stage, values, centres, k.size(N))
-            with k.when(2 * self._radius < self._staging.items):
-                if not is_ready:
-                    self._staging.write(values.get())
-                    k.barrier()
-                self._short_window(stage, values)
-            with k.otherwise():
+                self._staging.write(values.get())
+            with k.when(None if self._long_only else 2 * self._radius >= self._staging.items):
                 self._van_herk(stage, values)
+            if not self._long_only:
+                with k.otherwise():
+                    k.barrier()
+                    self._short_window(stage, values)
         return values.get()
 
     def _read(self, shift: Expr | int, count: int | None = None) -> list[Registers]:
@@ -78,24 +83,24 @@ class Sliding:
 
     def _van_herk(self, stage: Stage, values: Cells) -> None:
         k, words, staging = self._k, self._words, self._staging
-        own, items = [words.open(value) for value in values.get()], staging.items
-        prefixes, suffixes = [own[0]], [own[-1]]
-        for i in range(1, items):
-            prefixes.append(words.join(stage, prefixes[-1], own[i]))
-        closed = [words.close(prefix) for prefix in prefixes]
-        staging.write(closed)
-        self._totals[k.thread] = closed[-1]
+        *own, last = (words.open(value) for value in values.get())
+        suffixes = [last]
+        for term in reversed(own):
+            suffixes.insert(0, words.join(stage, term, suffixes[0]))
+        self._totals[k.thread] = words.close(suffixes[0])
         k.barrier()
-        reach, spill = k.split(2 * self._radius, items)
-        far = self._total(reach)
-        near = self._whole_threads(stage, k.let(reach - 1))
-        between = [words.close(each) for each in (near, words.join(stage, near, far))]
+        reach, spill = k.split(2 * self._radius, staging.items)
+        middle = Cells(k, self._whole_threads(stage, k.let(reach - 1)))
+        rest, fours = k.let(smaller(reach * staging.items, staging.ahead)), k.let(spill & -4)
+        for start, stop, count in ((0, fours, 4), (fours, spill, 1)):
+            with k.loop(start, stop, count) as j:
+                middle.set(words.join(stage, middle.get(), *self._read(rest + j, count)))
+        prefix, results = middle.get(), []
         ends = self._read(smaller(2 * self._radius, staging.ahead))
-        for i in range(1, items):
-            suffixes.insert(0, words.join(stage, own[-1 - i], suffixes[0]))
-        middles = [words.open(k.let(select(spill < items - i, *between))) for i in range(items)]
-        parts = zip(suffixes, middles, ends, strict=True)
-        values.set([words.close(words.join(stage, *each)) for each in parts])
+        for suffix, end in zip(suffixes, ends, strict=True):
+            prefix = words.join(stage, prefix, end)
+            results.append(words.close(words.join(stage, suffix, prefix)))
+        values.set(results)
 
     def _total(self, ahead: Expr) -> Registers:
         """Threads whose windows leave the tile read something in range; nothing keeps that."""

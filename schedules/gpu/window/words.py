@@ -57,6 +57,10 @@ class Words:
         narrow = self.k.let(cast(self.windows.term_type, result))
         return self.windows.output(self.k, narrow, cast("int64", position))
 
+    def lane(self, word: Expr, index: int) -> Expr:
+        """What `output` needs of a word to give one element."""
+        return word
+
     def clip(self, stage: Stage, words: Cells, firsts: Sequence[Expr], length: Expr) -> None:
         """Put the identity beyond a line's ends.
 
@@ -97,12 +101,17 @@ class PackedWords(Words):
         return [self.k.let(word << const(shift, "uint32")) for shift in shifts]
 
     def close(self, registers: Registers) -> Expr:
-        bits = self._bits
-        while len(registers) > 1:
-            pairs = zip(registers[1::2], registers[::2], strict=True)
-            registers = [self.k.interleave(low, high, bits, upper=True) for low, high in pairs]
-            bits *= 2
-        return registers[0]
+        k = self.k
+        if len(registers) == 1:
+            return registers[0]
+        if len(registers) == 2:
+            return k.interleave(registers[1], registers[0], self._bits, upper=True)
+        # Shifting each top byte in from the right is one instruction on most GPUs.
+        eight, rest = const(8, "uint32"), const(24, "uint32")
+        word = registers[0] >> rest
+        for register in registers[1:]:
+            word = k.let((word << eight) | (register >> rest))
+        return word
 
     def join(self, stage: Stage, *values: Registers) -> Registers:
         return [self._join(stage, *each) for each in zip(*values, strict=True)]
@@ -129,6 +138,9 @@ class PackedWords(Words):
 
     def output(self, result: Expr, position: Expr) -> Expr:
         return result
+
+    def lane(self, word: Expr, index: int) -> Expr:
+        return cast(self.windows.dtype, word >> const(index * self._bits, "uint32"))
 
     def transposed(self, words: Sequence[Expr]) -> list[Expr]:
         """As many words as lanes, with the words and the lanes changing places."""
@@ -165,3 +177,7 @@ class PackedWords(Words):
             keep = k.let(flags * const(2**self._bits - 1, "uint32"))
             padded.append(pad ^ ((pad ^ term) & keep))
         return padded
+
+
+def densest(k: Workgroup, windows: Windows) -> Words:
+    return PackedWords(k, windows) if packed_lanes(windows) > 1 else Words(k, windows)

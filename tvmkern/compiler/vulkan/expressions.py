@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -166,9 +165,6 @@ class Expressions:
             return f"{_BIT_CASTS[pair]}({self(args[0])})"
         if name == "large_uint_imm":
             return types.literal("uint64", args[0].value + (args[1].value << 32))
-        if pairs := re.fullmatch(r"tk_(min|max)_(u?int)16x2", name):
-            a, b = (f"unpack16({pairs[2]}({self(each)}))" for each in args)
-            return f"uint(pack32({pairs[1]}({a}, {b})))"
         if name == "tk_shuffle_xor":
             return f"subgroupShuffleXor({self(args[0])}, uint({self(args[1])}))"
         if name == "tk_atomic_add":

@@ -14,11 +14,15 @@ from .expressions import Expressions, element_of, is_variable, type_of
 from .library import prelude
 from .types import refusal
 
+_MAX_WORDS = 64
+"""What the runtime has room for in each launch."""
 _INDICES = {"threadIdx.x": "int(gl_LocalInvocationID.x)", "blockIdx.x": "int(workgroup)"}
 
 
 def shader(function: tirx.PrimFunc) -> str:
     printer, names = _Statements(), [parameter.name for parameter in function.params]
+    if len(names) >= _MAX_WORDS:
+        raise refusal(f"a function of {len(names)} arguments")
     printer.line("uint workgroup = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;")
     printer.line("if (workgroup >= uint(given.tasks)) return;")
     for name in names:
