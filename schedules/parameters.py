@@ -22,6 +22,8 @@ _WAVES = (16, 4, 8, 32, 64)
 """Workgroups for each multiprocessor, when slices are cut into parts to fill the machine."""
 _ITEMS = (15, 19, 11, 23, 7)
 """Consecutive elements that a thread holds."""
+_RESIDENTS = (2, 1)
+"""Workgroups that CUDA's compiler must leave registers for."""
 
 _GPU_ROWS = {
     "threads": _THREADS,
@@ -76,10 +78,16 @@ _GPU: Mapping[str, Space] = {
     },
     "window": {
         "quads": {"threads": _THREADS, "unroll": (4, 8, 2, 1)},
-        "strips": {"threads": (128, 256, 192), "items": (19, 23, 15, 11)},
-        "wide strips": {"threads": (480, 384, 704), "items": (23, 15, 31)},
-        "bands": {"threads": (512, 256), "items": (15, 11, 19, 23), "width": (32, 16)},
-        "wide bands": {"threads": (480, 704, 352), "items": (23, 15), "width": (8,)},
+        "long strips": {"threads": (128, 256), "items": (23, 19, 15)},
+        "strips": {"threads": (128, 256), "items": (15, 19, 11)},
+        "wide strips": {"threads": (480, 384), "items": (23, 31), "residents": _RESIDENTS},
+        "bands": {"threads": (512, 256), "items": (15, 19, 23), "width": (16, 32)},
+        "wide bands": {
+            "threads": (480, 384),
+            "items": (23,),
+            "width": (8,),
+            "residents": _RESIDENTS,
+        },
         "short": {"threads": _THREADS, "items": (5, 7)},
         "rows": {"threads": _THREADS, "items": _ITEMS},
         "columns": {"threads": _THREADS, "items": _ITEMS, "width": (16, 8, 32)},

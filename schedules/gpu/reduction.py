@@ -108,11 +108,11 @@ def _reduce_registers(
     """The state of loaded groups of `width` elements. Any after the first `valid` repeat the
     last valid one, which an idempotent combiner may as well see again."""
     is_idempotent = all(stage.is_("idempotent") for stages in fold.passes for stage in stages)
-    tests = valid is not None and not is_idempotent
+    limit = None if is_idempotent else valid
 
     def walk(visit: Visit) -> None:
         for g, group in enumerate(groups):
-            with k.when(valid > g if g and tests else None):
+            with k.when(limit > g if g and limit is not None else None):
                 for lane, value in enumerate(group()):
                     visit(value, g * width + lane, None)
 

@@ -52,7 +52,7 @@ class GpuDialect(Dialect):
         assert isinstance(kernel, Workgroup)
         group = ir.Var("group", "int32")
         task = tirx.Bind(kernel.task, cast("int64", group))
-        body = sequence([*kernel.head, task, kernel.body()])
+        body = self.annotated(kernel, sequence([*kernel.head, task, kernel.body()]))
         axes = ((kernel.thread, "threadIdx.x", kernel.threads), (group, "blockIdx.x", 2**31 - 1))
         for var, tag, extent in axes:
             axis = tirx.IterVar(None, var, tirx.IterVar.ThreadIndex, tag)
@@ -65,6 +65,10 @@ class GpuDialect(Dialect):
                 "tirx.is_global_func": True,
             }
         )
+
+    def annotated(self, kernel: Workgroup, body: tirx.Stmt) -> tirx.Stmt:
+        """The body with any hints that this target's compiler takes."""
+        return body
 
     def sqrt(self, value: Expr) -> Expr:
         return tirx.call_pure_extern(dtype_of(value), "tk_sqrt", value)
@@ -98,6 +102,8 @@ class Workgroup(Kernel):
     ) -> None:
         super().__init__(dialect, name, tasks, threads=threads, vector=vector)
         self.thread = ir.Var("thread", "int32")
+        self.residents = 1
+        """How many workgroups a multiprocessor should hold, where a compiler can be told so."""
 
     def divide(self, value: Expr, size: Size) -> tuple[Expr, Expr]:
         """Quotient and remainder of a value below 2³¹, by a reciprocal that the launch supplies."""

@@ -1,35 +1,31 @@
 """From a public function's arguments to its results.
 
-A family's `compute(site, out, *views, *options)` is plain eager code. When a call turns out to be
-one module run straight from its inputs into new outputs, it is remembered by their layouts, and
-the next such call skips to the launch.
+A family's `compute(site, out, *views, *options)` is plain eager code. When a call has a
+shortcut, that is remembered by the inputs' layouts, and the next such call skips to the launch.
 """
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._errors import DeviceError
-from . import dtypes
-from .array import Array, ArraySite, hand_over
-from .backend import Program
+from .array import Array, hand_over
 from .devices import Device
-from .layout import Layout, View, address_of
-from .operands import NumpySite, SiteKind, VisitSite, adopt, gather
-from .site import Site, check_out, host_array
+from .layout import View, address_of
+from .operands import SiteKind, VisitSite, adopt, gather
+from .shortcuts import MISSED, Shortcut, shortcut_for
+from .site import Site, check_out
 
 Compute = Callable[..., Any]
 """Returns a view, or a tuple of views and plain values."""
 
 _MAX_SHORTCUTS = 4096
-_MISSED = object()
-_shortcuts: dict[Any, Callable[..., Any]] = {}
+_shortcuts: dict[Any, Shortcut] = {}
 os.register_at_fork(after_in_child=_shortcuts.clear)
 
 
@@ -51,44 +47,45 @@ def dispatch(
     out: Any,
     device: Device | str | None,
 ) -> Any:
-    """The types of axes and windows are remembered too, since `axis=1.0` equals `axis=1`."""
+    """The options' types are remembered too, since `axis=1.0` equals `axis=1`."""
     if out is not None or device is not None:
         return _call(compute, operands, options, out, device, None)
-    key: Any = (compute, options)
-    for option in options[:2]:
-        key += tuple(map(type, option)) if type(option) is tuple else (type(option),)
+    types: Any = (*map(type, options),)
+    if tuple in types:
+        types = (*[(*map(type, each),) if type(each) is tuple else type(each) for each in options],)
+    key: Any = (compute, options, types)
     addresses = []
     for x in operands:
         if type(x) is Array:
             view = x._view
-            addresses.append(view.address)
-            key += (view.backend, view.layout, view.address & 15)
+            addresses.append(address := view.address)
+            key = (key, view.backend, view.layout, address & 15)
         elif type(x) is np.ndarray:
-            addresses.append(address_of(x))
-            key += (x.shape, x.strides, x.dtype, addresses[-1] & 7)
+            addresses.append(address := address_of(x))
+            key = (key, x.shape, x.strides, x.dtype, address & 7)
         elif found := _fingerprint(x):
-            addresses.append(found[0])
-            key += (*found[1:], found[0] & 15)
+            addresses.append(address := found[0])
+            key = (key, found[1], address & 15)
         else:
             return _call(compute, operands, options, None, None, None)
     try:
         shortcut = _shortcuts.get(key)
     except TypeError:  # an option cannot be hashed
         shortcut = key = None
-    if shortcut and (result := shortcut(addresses, operands)) is not _MISSED:
+    if shortcut and (result := shortcut(addresses, operands)) is not MISSED:
         return result
     return _call(compute, operands, options, None, None, key)
 
 
-def _fingerprint(x: Any) -> tuple[Any, ...] | None:
+def _fingerprint(x: Any) -> tuple[int, tuple[Any, ...]] | None:
     """A plain PyTorch or CuPy array's address, and all else that a call depends on."""
     kind, torch = type(x), sys.modules.get("torch")
     if torch and kind is torch.Tensor:
         if x.layout is not torch.strided or x.is_nested or x.requires_grad or x.is_neg():
             return None
-        return x.data_ptr(), x.shape, x.stride(), x.dtype, x.device
+        return x.data_ptr(), (x.shape, x.stride(), x.dtype, x.device)
     if kind is getattr(sys.modules.get("cupy"), "ndarray", None):
-        return x.data.ptr, x.shape, x.strides, x.dtype, x.data.device_id
+        return x.data.ptr, (x.shape, x.strides, x.dtype, x.data.device_id)
     return None
 
 
@@ -114,8 +111,11 @@ def _call(
     if out is not None:
         return _call_into(out, site, lambda target: compute(site, target, *views, *options))
     result = compute(site, None, *views, *options)
-    if key is not None:
-        _remember(key, site, operands, result)
+    is_alike = key is not None and len({type(x) for x in operands}) == 1
+    if is_alike and (shortcut := shortcut_for(site, list(map(_address, operands)), result)):
+        if len(_shortcuts) >= _MAX_SHORTCUTS:
+            _shortcuts.clear()
+        _shortcuts[key] = shortcut
     if isinstance(result, View):
         return site.export(result)
     return tuple(site.export(each) if isinstance(each, View) else each for each in result)
@@ -144,107 +144,3 @@ def _call_into(out: Any, site: Site, compute: Callable[[View | None], View]) -> 
         check_out(target.layout, result.layout)
         site.assign(target, result)
     return out
-
-
-def _remember(key: Any, site: Site, operands: Sequence[Any], result: Any) -> None:
-    if len(site.steps) != 1 or site.has_read or len({type(x) for x in operands}) > 1:
-        return
-    (step,), single = site.steps, isinstance(result, View)
-    results = [result] if single else list(result)
-    outputs = [each for each in results if isinstance(each, View)]
-    given = map(_address, operands)
-    constants = [(at, each) for at, each in enumerate(step.operands) if each in site.constants]
-    varying = [each.address for each in step.operands if each not in site.constants]
-    if varying != [*given, *(each.address for each in outputs)] or step.program is None:
-        return
-    if len(_shortcuts) >= _MAX_SHORTCUTS:
-        _shortcuts.clear()
-    program = _with_constants(step.program, constants) if constants else step.program
-    layouts, extras = (
-        [each.layout for each in outputs],
-        None if single else tuple(results[len(outputs) :]),
-    )
-    if type(site) is NumpySite:
-        _shortcuts[key] = _numpy_shortcut(program, layouts, extras)
-    elif type(site) is ArraySite:
-        _shortcuts[key] = _array_shortcut(program, site, layouts, extras)
-    else:
-        _shortcuts[key] = partial(
-            _foreign_shortcut, program, partial(type(site), site.backend), layouts, extras
-        )
-
-
-def _with_constants(program: Program, constants: Sequence[tuple[int, View]]) -> Program:
-    """A constant was complete on the device before its first use, so it suits any stream."""
-
-    def complete(addresses: list[int], stream: int) -> bool:
-        for at, constant in constants:
-            addresses.insert(at, constant.address)
-        return program(addresses, stream)
-
-    return complete
-
-
-def _numpy_shortcut(
-    program: Program, layouts: Sequence[Layout], extras: tuple[Any, ...] | None
-) -> Callable[..., Any]:
-    makers = [
-        partial(np.empty, layout.shape, dtypes.to_numpy(layout.dtype))
-        if layout.is_c_contiguous
-        else partial(host_array, layout)
-        for layout in layouts
-    ]
-    make, is_scalar = makers[0], not layouts[0].shape
-
-    def one(addresses: list[int], _: Any) -> Any:
-        result = make()
-        addresses.append(address_of(result))
-        if program(addresses, 0):  # the full path runs it again and raises the error
-            return _MISSED
-        return result[()] if is_scalar else result
-
-    def several(addresses: list[int], _: Any) -> Any:
-        results = [each() for each in makers]
-        addresses += map(address_of, results)
-        if program(addresses, 0):
-            return _MISSED
-        return (*[each if each.ndim else each[()] for each in results], *(extras or ()))
-
-    return one if extras is None else several
-
-
-def _array_shortcut(
-    program: Program, site: Site, layouts: Sequence[Layout], extras: tuple[Any, ...] | None
-) -> Callable[..., Any]:
-    backend, sizes = site.backend, [(layout.nbytes, layout) for layout in layouts]
-    allocate, current_stream = backend.allocate, backend.current_stream
-
-    def shortcut(addresses: list[int], operands: Sequence[Array]) -> Any:
-        stream, results = current_stream(), []
-        for x in operands:
-            if getattr(x._view.owner, "stream", stream) != stream:
-                return _MISSED
-        for nbytes, layout in sizes:
-            block = allocate(nbytes, stream)
-            addresses.append(block.address)
-            results.append(Array(View(backend, block.address, layout, block)))
-        if program(addresses, stream):
-            return _MISSED
-        return results[0] if extras is None else (*results, *extras)
-
-    return shortcut
-
-
-def _foreign_shortcut(
-    program: Program,
-    new_site: Callable[[], Site],
-    layouts: Sequence[Layout],
-    extras: tuple[Any, ...] | None,
-    addresses: list[int],
-    _: Any,
-) -> Any:
-    site = new_site()
-    views = [site.empty(layout) for layout in layouts]
-    if program(addresses + [view.address for view in views], site.stream):
-        return _MISSED
-    return site.export(views[0]) if extras is None else (*map(site.export, views), *extras)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,15 @@ def torch_stream(index: int) -> int:
     return sys.modules["torch"]._C._cuda_getCurrentRawStream(index)  # type: ignore[no-any-return]
 
 
+@lru_cache(maxsize=1024)
+def _tensor_maker(layout: Layout, backend: Backend) -> Callable[[], Any]:
+    """PyTorch is quickest when it is given strides, and a device that it need not parse."""
+    torch = sys.modules["torch"]
+    strides = torch.empty_permuted(layout.shape, layout.order, device="meta").stride()
+    kind = {"dtype": getattr(torch, layout.dtype), "device": torch.device(str(backend))}
+    return partial(torch.empty_strided, layout.shape, strides, **kind)
+
+
 class TorchSite(Site):
     """Results come from PyTorch's allocator, which knows about its streams."""
 
@@ -45,15 +55,9 @@ class TorchSite(Site):
         super().__init__(backend, torch_stream(backend.index) if backend.kind == "cuda" else 0)
 
     def empty(self, layout: Layout) -> View:
-        torch = sys.modules["torch"]
         try:
-            tensor = torch.empty_permuted(
-                layout.shape,
-                layout.order,
-                dtype=getattr(torch, layout.dtype),
-                device=str(self.backend),
-            )
-        except torch.cuda.OutOfMemoryError as error:
+            tensor = _tensor_maker(layout, self.backend)()
+        except sys.modules["torch"].cuda.OutOfMemoryError as error:
             raise MemoryError(str(error)) from None
         return View(self.backend, tensor.data_ptr(), layout, tensor)
 

@@ -31,7 +31,9 @@ class Pool:
             address = self.idle[size, stream].pop()
         except IndexError:
             address = self._grow(size)
-        return PooledBlock(self, address, size, stream)
+        block = PooledBlock()
+        block.address, block.stream, block.size, block.idle = address, stream, size, self.idle
+        return block
 
     def _grow(self, size: int) -> int:
         if size >= 1 << 63:  # it would wrap in a driver's size_t
@@ -55,10 +57,13 @@ class Pool:
 
 
 class PooledBlock:
-    __slots__ = ("_pool", "_size", "address", "stream")
+    """`Pool.take` fills it in, since an `__init__` would add a third to its cost."""
 
-    def __init__(self, pool: Pool, address: int, size: int, stream: int) -> None:
-        self._pool, self.address, self._size, self.stream = pool, address, size, stream
+    __slots__ = ("address", "idle", "size", "stream")
+    address: int
+    idle: defaultdict[tuple[int, int], list[int]]
+    size: int
+    stream: int
 
     def __del__(self) -> None:
-        self._pool.idle[self._size, self.stream].append(self.address)
+        self.idle[self.size, self.stream].append(self.address)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import canonical, dtypes, modules
-from .backend import Backend, Program
+from .backend import Backend, Block, Program
 from .catalogue import Kernel
 from .layout import Layout, View
 from .module import Launches, Module
@@ -61,8 +61,8 @@ class Site:
     def __init__(self, backend: Backend, stream: int = 0) -> None:
         self.backend, self.stream = backend, stream
         self.steps: list[Step] = []
-        """The first two; enough to tell whether a call can be repeated without planning."""
-        self.constants: list[View] = []
+        """The first three; enough to tell whether a call has a shortcut."""
+        self._constants: list[Block] = []
         self.has_read = False
         self._tape: list[tuple[Program, Sequence[View]]] | None = None
 
@@ -103,8 +103,10 @@ class Site:
         )
         if bound is None:
             raise NoRouteError
-        if len(self.steps) < 2:
-            self.steps.append(Step(kernel, *bound, operands if not self.steps else ()))
+        if (count := len(self.steps)) < 3:
+            # Holding any other operands would keep intermediates alive.
+            is_kept = not count or (count == 1 and all(map(self.is_constant, operands[:-1])))
+            self.steps.append(Step(kernel, *bound, operands if is_kept else ()))
         if self._tape is not None:
             self._tape.append((bound[1], operands))
         return bound[1](addresses, self.stream)
@@ -147,8 +149,11 @@ class Site:
         if host.nbytes > _KEPT_CONSTANT:
             return self.upload(host)
         block = _constant(self.backend, self.stream, host.tobytes())
-        self.constants.append(View(self.backend, block.address, layout_of(host), block, False))
-        return self.constants[-1]
+        self._constants.append(block)
+        return View(self.backend, block.address, layout_of(host), block, False)
+
+    def is_constant(self, view: View) -> bool:
+        return any(view.owner is block for block in self._constants)
 
     def pointwise(self, op: str, inputs: Sequence[View], out: View, **symbols: float) -> View:
         """Run an elementwise kernel. Its inputs, in the order of their names, broadcast."""

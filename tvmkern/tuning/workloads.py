@@ -31,8 +31,10 @@ def defaults(kernel: Kernel, kind: str) -> list[Workload]:
     spectra, short = (Workload((size // n, n), 1) for n in (1020, 4))
     image = Workload((size // side // 3, side, 3), 1)
     if kernel.row.family == "window":
-        by_window = [rows._replace(window=window) for window in (5, 31, 301, 3001)]
-        others = [each._replace(window=31) for each in (columns, image)]
+        by_window = [rows._replace(window=window) for window in (5, 21, 31, 301, 3001)]
+        others = [image._replace(window=31), *(columns._replace(window=w) for w in (31, 101))]
+        # One row of odd length, and columns of odd count, are never aligned.
+        others += [Workload((size - 1,), 0, 31), Workload((size // side, side - 1), 0, 31)]
         return [*by_window, *others, spectra._replace(window=101), short._replace(window=3)]
     return {
         "reduction": [whole, rows, spectra, short, columns, pixels],

@@ -46,8 +46,9 @@ def _aligned(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[
 
     def by_strips(regime: str, share: int, *, long_only: bool = False) -> Route:
         """For rows and interleaved channels, with halos of up to `share` percent of a tile."""
-        items = settings[regime]["items"]
-        threads = _fit_threads(dialect, settings[regime]["threads"], items + 1, items, 4)
+        p = settings[regime]
+        items = p["items"]
+        threads = _fit_threads(dialect, p["threads"], items + 1, items, 4)
         cut = strips.Cut(windows, threads, items)
         # Four channels would meet in one bank of shared memory.
         when = (
@@ -55,7 +56,8 @@ def _aligned(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[
         )
         when = when & aligned(QUAD) & COUNTABLE & (cut.yields >= 100 - share)
         kernel = strips.kernel(dialect, cut, long_only=long_only)
-        return Route(regime, when & is_long(items) if long_only else when, [kernel])
+        kernel.residents = p.get("residents", 1)
+        return Route(regime, when & (is_long(items) if long_only else 1), [kernel])
 
     def by_bands(regime: str, share: int) -> Route:
         p = settings[regime]
@@ -67,11 +69,13 @@ def _aligned(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[
         )
         when = (INNER > 1) & INNER.divisible(lanes) & aligned(lanes) & COUNTABLE & is_filled
         kernel = tiles.bands(dialect, windows, threads, items, width)
+        kernel.residents = p.get("residents", 1)
         return Route(regime, when & (windows.halo * 100 <= height * share), [kernel])
 
     is_quad = INNER.equals(1) & N.equals(QUAD) & aligned(QUAD)
     return [
         Route("quads", is_quad, [short.quads(dialect, windows, settings["quads"])]),
+        by_strips("long strips", 33, long_only=True),
         by_strips("strips", 33),
         by_strips("wide strips", 80, long_only=True),
         by_bands("bands", 33),

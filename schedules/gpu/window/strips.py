@@ -160,7 +160,9 @@ class _Crew:
             if isinstance(words, PackedWords):
                 vectors = [out.of_words(each) for each in _to_strips(words, staged)]
             else:
-                values = [self._output(*self._strips, x, element + j) for j, x in enumerate(staged)]
+                values = [
+                    self._output(self._strips[0], x, element + j) for j, x in enumerate(staged)
+                ]
                 vectors = [out.pack(values)]
             for strip, first, count, vector in zip(
                 self._strips, firsts, counts, vectors, strict=True

@@ -162,6 +162,10 @@ class Cuda(Backend):
         default = ctypes.byref(LaunchConfig(*shape))
         return self._function(module, launch.entry), pack, gatherer(pointers), tail, shape, default
 
+    def _launch_in_context(self, config: Any, function: c_void_p, table: Any) -> None:
+        with self._current() as driver:
+            driver.call("cuLaunchKernelEx", config, function, table, None)
+
     def bind(self, launches: Launches, watch: bool) -> Program:
         steps = [self._step(launches.module, launch) for launch in launches.launches]
         arguments, scratch_bytes, take = self._arguments, launches.scratch_bytes, self._pool.take
@@ -176,8 +180,7 @@ class Cuda(Backend):
                 config = ctypes.byref(LaunchConfig(*shape, 0, stream)) if stream else default
                 # Asking for the context first would slow every call; it is nearly always ours.
                 if launch(config, function, table, None):
-                    with self._current() as driver:
-                        driver.call("cuLaunchKernelEx", config, function, table, None)
+                    self._launch_in_context(config, function, table)
             return False
 
         def enqueue_and_watch(addresses: list[int], stream: int) -> bool:
@@ -190,4 +193,21 @@ class Cuda(Backend):
             self._flags.append(flag)
             return raised
 
-        return enqueue_and_watch if watch else enqueue
+        if watch:
+            return enqueue_and_watch
+        if len(steps) != 1 or scratch_bytes or launches.checked:
+            return enqueue
+        function, pack, gather, tail, _, default = steps[0]
+
+        def enqueue_one(addresses: list[int], stream: int) -> bool:
+            """The commonest small call."""
+            if stream:
+                return enqueue(addresses, stream)
+            addresses.append(0)
+            words, table = arguments.parts
+            pack(words, 0, *gather(addresses), tail)
+            if launch(default, function, table, None):
+                self._launch_in_context(default, function, table)
+            return False
+
+        return enqueue_one
