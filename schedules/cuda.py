@@ -7,17 +7,20 @@ from tvm.target import Target
 
 from .gpu import FAMILIES
 from .gpu.workgroup import GpuDialect, Workgroup
+from .kernel import Kernel
 from .values import Expr, const
 
 __all__ = ["FAMILIES", "dialect"]
 
 
 class CudaDialect(GpuDialect):
-    def annotated(self, kernel: Workgroup, body: tirx.Stmt) -> tirx.Stmt:
-        # Every card holds 1024 threads; nvcc spills registers to fit them.
-        count = min(kernel.residents, 1024 // kernel.threads)
-        bound = (0, "tirx.launch_bounds_min_blocks_per_sm", const(count, "int32"))
-        return tirx.AttrStmt(*bound, body) if count > 1 else body
+    def function(self, kernel: Kernel) -> tirx.PrimFunc:
+        """Every card holds 1024 threads, and nvcc spills registers to fit the residents."""
+        assert isinstance(kernel, Workgroup)
+        function, count = super().function(kernel), min(kernel.residents, 1024 // kernel.threads)
+        if count > 1:
+            return function.with_attr("tirx.launch_bounds_min_blocks_per_sm", count)
+        return function
 
     def interleave(self, low: Expr, high: Expr, bits: int, *, upper: bool) -> Expr:
         """One instruction picks any four of two words' bytes."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from tvm import te, tirx
@@ -17,7 +18,19 @@ from .formula import BATCH, INNER, OUTER, Formula, N, Size, ceil_div, least, mos
 from .instantiate import any_lane, fold_lanes, instantiate
 from .kernel import Cell, Kernel
 from .stages import Stage, bodies, element_type, inputs, results, tagged, upstream
-from .values import Expr, cast, const, dtype_of, itemsize, ramp, select, smaller, splat
+from .values import (
+    Expr,
+    cast,
+    const,
+    dtype_of,
+    itemsize,
+    ramp,
+    repeated,
+    select,
+    smaller,
+    splat,
+    tiled,
+)
 
 State = list[Expr]
 Visit = Callable[[Expr, Expr | int, Expr | None], None]
@@ -35,8 +48,12 @@ class Run:
     length: Expr
     position: Callable[[Expr], Expr]
     lanes: int = 1
-    across_lanes: bool = False
-    """Whether the lanes share one run. Otherwise each lane has a run of its own."""
+    sharing: int = 1
+    """How many neighbouring lanes share a run. A vector may hold several runs of one length."""
+
+    @property
+    def runs(self) -> int:
+        return self.lanes // self.sharing
 
 
 class Fold:
@@ -89,13 +106,16 @@ class Fold:
             for stage, kind in zip(stages, kinds, strict=True)
         ]
         cells = [Cell(k, identity) for identity in identities]
+        spread = {tensor: k.let(repeated(value, run.sharing)) for tensor, value in found.items()}
 
         def visit(value: Expr, offset: Expr | int, mask: Expr | None) -> None:
-            loads = {**found, **self._facts(run), self.x: value}
+            loads = {**spread, **self._facts(run), self.x: value}
             if "offset" in self._given:
                 tensor = self._given["offset"]
                 first = cast(element_type(tensor), offset)
-                loads[tensor] = ramp(first, run.lanes) if run.across_lanes else first
+                loads[tensor] = (
+                    tiled(ramp(first, run.sharing), run.runs) if run.sharing > 1 else first
+                )
             sources = instantiate(k, [stage.sources[0] for stage in stages], loads)
             for stage, cell, identity, source in zip(
                 stages, cells, identities, sources, strict=True
@@ -109,9 +129,7 @@ class Fold:
         done = {}
         for stage, cell in zip(stages, cells, strict=True):
             value = k.let(cast(stage.dtypes[0], cell.get()))
-            if run.across_lanes:
-                value = fold_lanes(k, value, lambda a, b: stage.join(k, a, b))
-            done[stage.tensors[0]] = value
+            done[stage.tensors[0]] = fold_lanes(k, value, partial(stage.join, k), run.runs)
         return done
 
     def _accumulator_type(self, stage: Stage, lanes: int) -> str:
@@ -135,7 +153,7 @@ class Fold:
         """A run's results as a state."""
         sources = [source for total in self.totals for source in total.sources]
         values = instantiate(k, sources, {**found, **self._facts(run)})
-        return [k.let(splat(value, 1 if run.across_lanes else run.lanes)) for value in values]
+        return [k.let(splat(value, run.runs)) for value in values]
 
     def loads(self, state: State) -> dict[te.Tensor, Expr]:
         return dict(zip((t for total in self.totals for t in total.tensors), state, strict=True))

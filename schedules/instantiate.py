@@ -59,10 +59,13 @@ def any_lane(condition: Expr) -> Expr:
     return tirx.call_llvm_pure_intrin("bool", "llvm.vector.reduce.or", condition)
 
 
-def fold_lanes(k: Kernel, vector: Expr, combine: Callable[[Expr, Expr], Expr]) -> Expr:
-    """Combine the halves of a vector until one lane is left."""
-    while (half := lanes_of(vector) // 2) > 0:
-        low, high = (k.let(shuffle([vector], range(at, at + half))) for at in (0, half))
+def fold_lanes(
+    k: Kernel, vector: Expr, combine: Callable[[Expr, Expr], Expr], groups: int = 1
+) -> Expr:
+    """Combine the halves of each group of a vector's lanes until one lane a group is left."""
+    while (half := lanes_of(vector) // groups // 2) > 0:
+        lower = [2 * half * group + i for group in range(groups) for i in range(half)]
+        low, high = (k.let(shuffle([vector], [i + at for i in lower])) for at in (0, half))
         vector = k.let(combine(low, high))
     return vector
 

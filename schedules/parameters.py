@@ -101,23 +101,26 @@ _UNROLL = (4, 2, 1, 8)
 """Vectors in each step of a loop."""
 _PREFETCH = (4096, 0, 1024, 8192)
 """How many bytes ahead to ask for."""
+_NEAR = (512, 0, 1024, 2048)
+"""The same, in each of several streams."""
 
 _CPU: Mapping[str, Space] = {
     "elementwise": {"dense": {"unroll": (2, 1, 4), "prefetch": _PREFETCH}, "strided": {}},
     "reduction": {
         "short": {"unroll": (1, 2), "prefetch": _PREFETCH},
-        "rows": {"unroll": _UNROLL, "prefetch": _PREFETCH},
+        "many rows": {"unroll": (4, 8), "prefetch": _NEAR},
+        "rows": {"unroll": _UNROLL, "prefetch": _NEAR},
         "columns": {
             "unroll": (2, 1),
             "run": (8, 4, 16, 32),
             "strip": (4096, 1024, 16384),
             "prefetch": (256, 0, 512),
         },
-        "channels": {"unroll": (1, 2), "run": (32, 16, 64), "prefetch": _PREFETCH},
+        "channels": {"unroll": (1, 2), "run": (32, 16, 64), "prefetch": _NEAR},
         "direct": {},
     },
     "histogram": {
-        "whole": {"copies": (8, 2, 4), "prefetch": _PREFETCH},
+        "whole": {"copies": (4, 2, 8), "prefetch": _PREFETCH},
         "channels": {"copies": (4, 1, 2), "prefetch": _PREFETCH},
         "scattered": {},
     },

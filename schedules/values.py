@@ -88,6 +88,19 @@ def shuffle(vectors: Sequence[Expr], lanes: Sequence[int]) -> Expr:
     return tirx.Shuffle(list(vectors), [const(lane, "int32") for lane in lanes])
 
 
+def tiled(vector: Expr, count: int) -> Expr:
+    """The whole vector, `count` times over."""
+    return vector if count == 1 else shuffle([vector] * count, [*range(lanes_of(vector))] * count)
+
+
+def repeated(value: Expr, count: int) -> Expr:
+    """Each lane, `count` times over. A scalar serves any number of lanes as it is."""
+    lanes = lanes_of(value)
+    return (
+        value if 1 in (lanes, count) else shuffle([value] * count, sorted([*range(lanes)] * count))
+    )
+
+
 # Every index is non-negative, so truncating division serves and needs no sign correction.
 div = tirx.truncdiv
 mod = tirx.truncmod

@@ -80,12 +80,14 @@ def main() -> int:
         if size == "tasks":
             from benchmarks import tasks
 
-            results[size] = list(tasks.measure(arena, device))
+            rows = tasks.measure(arena, device)
         else:
-            results[size] = list(race.race(arena, chosen, sizes[size], not options.no_peers))
-        right &= all(row["right"] for row in results[size])
-        if options.output:
-            options.output.write_text(json.dumps(results))
+            rows = race.race(arena, chosen, sizes[size], not options.no_peers)
+        for row in rows:
+            results.setdefault(size, []).append(row)
+            right &= row["right"]
+            if options.output:  # so that an interrupted run keeps its rows
+                options.output.write_text(json.dumps(results))
     return 0 if right else 1
 
 

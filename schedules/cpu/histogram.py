@@ -11,9 +11,11 @@ from ..formula import INNER, OUTER, Formula, N, Size, ceil_div, clamp, least, mo
 from ..kernel import Buffer, Cell, Route
 from ..parameters import Parameters, Settings
 from ..values import Expr, cast, const, div, itemsize, mod, smaller
-from .tasks import CpuDialect, Tasks, workers_for
+from .tasks import CpuDialect, Scratch, Tasks, workers_for
 
 _BLOCK = 1024
+_SKEW = 16
+"""Keeps the copies of a counter from lying a multiple of 4 KiB apart."""
 _SIZE = INNER * BINS
 _LONGEST = 1 << 31
 """The most elements for 32-bit counters."""
@@ -40,18 +42,20 @@ def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings
             Route(regime, when, [kernels[1], _merge(dialect, pieces)]),
         ]
 
-    def private(regime: str, when: Formula) -> list[Route]:
+    def private(regime: str, when: Formula, channels: Size) -> list[Route]:
         p = settings[regime]
         # Bytes are counted by value, and sorted into bins only at the end.
         per_line = 256 if size == 1 else BINS + 1
         worthwhile = (INNER * per_line <= 1 << 14) & (4 * per_line <= N)
         return both_ways(
-            regime, when & worthwhile, lambda k, to: _private(k, binning, p, to, pieces, per_line)
+            regime,
+            when & worthwhile,
+            lambda k, to: _private(k, binning, p, to, pieces, per_line, channels),
         )
 
     return [
-        *private("whole", INNER.equals(1)),
-        *private("channels", INNER <= 64),
+        *private("whole", INNER.equals(1), 1),
+        *private("channels", INNER <= 64, INNER),
         *both_ways("scattered", 1, lambda k, to: _scattered(k, binning, to, pieces)),
     ]
 
@@ -72,40 +76,74 @@ def _add(k: Tasks, counts: Buffer, line: Expr, found: Expr, amount: Expr | int) 
 
 
 def _private(
-    k: Tasks, binning: Binning, p: Parameters, counts: Buffer, pieces: Formula, per_line: Size
+    k: Tasks,
+    binning: Binning,
+    p: Parameters,
+    counts: Buffer,
+    pieces: Formula,
+    per_line: Size,
+    channels: Size,
 ) -> None:
     """Neighbouring rows use different copies, so equal values do not wait on one counter."""
-    copies, lanes, by_value = p["copies"], k.vector, itemsize(binning.dtype) == 1
-    pitch_size = per_line + 16  # keeps the copies of a counter from aliasing 4 KiB apart
+    copies, by_value = p["copies"], itemsize(binning.dtype) == 1
+    pitch_size = per_line + _SKEW
     table = k.scratch("counters", "uint32", INNER * copies * pitch_size)
     inner, pitch, period = k.size(INNER), k.size(pitch_size), k.size(INNER * copies)
-    block = k.size(_BLOCK // (INNER * copies) * (INNER * copies))
-    x, pattern, slots = (
-        k.buffer("x", binning.dtype),
-        k.array("int32", _BLOCK),
-        k.array("int32", _BLOCK),
-    )
     base, first, rows = _begin(k, counts, pieces)
     with k.loop(0, period * pitch) as i:
         table[i] = const(0, "uint32")
-    with k.loop(0, block, period) as at, k.loop(0, period) as i:
-        pattern[at + i] = cast("int32", i * pitch)
-    with k.loop(0, rows * inner, block) as at:
-        length = k.let(smaller(rows * inner - at, block))
-        for i, width in k.overlapping_vectors(length, lanes):
-            k.prefetch(x, first + at + i, width, p["prefetch"] if width > 1 else 0)
-            value = x.load(first + at + i, width)
-            slot = cast("int32", cast("uint8", value)) if by_value else binning.bin(k, value) + 1
-            slots[i] = slot + pattern.load(i, width)
-        for i, width in k.vectors(length, 8):
-            for slot in [k.let(cast("int64", slots[i + j])) for j in range(width)]:
-                table[slot] = table.load(slot) + const(1, "uint32")
+    if by_value:
+        _count_bytes(k, k.buffer("x", binning.dtype), table, first, rows, channels, copies)
+    else:
+        _count_bins(k, binning, p, table, first, rows, pitch)
     with k.loop(0, inner) as column, k.loop(0, k.size(per_line)) as entry:
         total = Cell(k, const(0))
         with k.loop(column, period, inner) as line:
             total.set(total.get() + cast("int64", table.load(line * pitch + entry)))
         found = binning.bin(k, k.let(cast(binning.dtype, entry))) if by_value else entry - 1
         _add(k, counts, base + column * k.size(BINS), found, total.get())
+
+
+def _increment(table: Scratch, slot: Expr) -> None:
+    table[slot] = table.load(slot) + const(1, "uint32")
+
+
+def _count_bytes(
+    k: Tasks, x: Buffer, table: Scratch, first: Expr, rows: Expr, channels: Size, copies: int
+) -> None:
+    """A byte is its own counter's place. The channels take turns on a block that stays in cache."""
+    inner, pitch = k.size(channels), 256 + _SKEW
+    with k.loop(0, rows, _BLOCK) as at, k.loop(0, inner) as column:
+        start = k.let(first + at * inner + column)
+        for row, count in k.vectors(k.let(smaller(rows - at, _BLOCK)), 8):
+            values = [cast("uint8", x[start + (row + j) * inner]) for j in range(count)]
+            for j, value in enumerate(values):
+                _increment(
+                    table, k.let((j % copies * inner + column) * pitch + cast("int64", value))
+                )
+
+
+def _count_bins(
+    k: Tasks, binning: Binning, p: Parameters, table: Scratch, first: Expr, rows: Expr, pitch: Expr
+) -> None:
+    """Vectors find the counters' places for a block, which are then incremented one by one."""
+    lines = INNER * p["copies"]
+    period, block, size = (
+        k.size(lines),
+        k.size(_BLOCK // lines * lines),
+        k.let(rows * k.size(INNER)),
+    )
+    x, pattern, slots = k.buffer("x", binning.dtype), *(k.array("int32", _BLOCK) for _ in range(2))
+    with k.loop(0, block, period) as at, k.loop(0, period) as i:
+        pattern[at + i] = cast("int32", i * pitch)
+    with k.loop(0, size, block) as at:
+        length = k.let(smaller(size - at, block))
+        for i, width in k.overlapping_vectors(length, k.vector):
+            k.prefetch(x, first + at + i, width, p["prefetch"] if width > 1 else 0)
+            slots[i] = binning.bin(k, x.load(first + at + i, width)) + 1 + pattern.load(i, width)
+        for i, width in k.vectors(length, 8):
+            for slot in [k.let(cast("int64", slots[i + j])) for j in range(width)]:
+                _increment(table, slot)
 
 
 def _scattered(k: Tasks, binning: Binning, counts: Buffer, pieces: Formula) -> None:

@@ -10,10 +10,11 @@ from ..fold import DEPTH, Fold, Parts, Run, State, Visit
 from ..formula import BATCH, INNER, OUTER, N, Size, ceil_div, choose, gcd, least, most, round_up
 from ..kernel import Cells, Route
 from ..parameters import Parameters, Settings
-from ..values import Expr, cast, const, div, equal, ramp, shuffle, smaller
+from ..values import Expr, cast, const, div, dtype_of, select, shuffle, smaller
+from .rows import ROW_STREAM, many_rows, row_lanes, rows
+from .slices import STREAMS, deliver, start, work
 from .tasks import CpuDialect, States, Tasks
 
-_LONGEST_RUN = 4096
 _SMALLEST_TASK = 1 << 17
 
 
@@ -36,6 +37,11 @@ def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         )
         for n in (2, 3, 4)
     ]
+
+    p = settings["many rows"]
+    is_medium = (row_lanes(dialect, fold, p) <= N) & (N * fold.itemsize < STREAMS * ROW_STREAM)
+    when = INNER.equals(1) & BATCH.equals(1) & is_medium & (OUTER >= 2 * STREAMS)
+    found.append(Route("many rows", when, [many_rows(dialect, fold, p)]))
 
     p = settings["rows"]
     parts = parts_for(OUTER, 1, 64, wanted=256)
@@ -75,95 +81,15 @@ def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings
     return [*found, split("direct", 1, parts, _direct(dialect, fold, parts))]
 
 
-def _work(fold: Fold) -> Size:
-    return OUTER * INNER * (BATCH * N * fold.itemsize + 16)
-
-
-def row_lanes(dialect: CpuDialect, fold: Fold, p: Parameters) -> int:
-    return min(dialect.lanes(fold.dtype, p["unroll"]), 2 * dialect.vector_bytes)
-
-
 def _column_lanes(dialect: CpuDialect, fold: Fold, p: Parameters) -> int:
     """Each lane has a wide state of its own, so narrow types stay within one vector."""
     return min(dialect.lanes(fold.dtype, p["unroll"]), 32)
 
 
-def _deliver(
-    k: Tasks,
-    fold: Fold,
-    parts: Parts,
-    state: State,
-    outer: Expr,
-    part: Expr,
-    column: Expr,
-    lanes: int = 1,
-) -> None:
-    """Finish a slice's state, or leave it for the next launch if the slice has more parts."""
-    count, inner = k.size(parts.count), k.size(INNER)
-    with k.when(count > 1):
-        partial = States.partial(k, fold.dtypes, choose(parts.count > 1, parts.slots, 0))
-        partial[k.let((outer * count + part) * inner + column)] = state
-    if fold.has_results:
-        with k.otherwise():
-            fold.finish(k, state, k.let(outer * inner + column), lanes)
-
-
-def _start(k: Tasks, entry: Expr, outer: Expr, position: Expr) -> Expr:
-    return k.let(((entry * k.size(OUTER) + outer) * k.size(N) + position) * k.size(INNER))
-
-
-def rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
-    """A run is a stretch of the row, short enough to stay in the first-level cache."""
-    lanes = row_lanes(dialect, fold, p)
-    tasks = OUTER * parts.count
-    k = Tasks(
-        dialect,
-        "rows",
-        tasks if fold.has_results else choose(parts.count > 1, tasks, 0),
-        _work(fold),
-        lanes,
-    )
-    x, longest = k.buffer("x", fold.dtype), min(lanes * DEPTH, _LONGEST_RUN)
-    row, part = k.split(k.task, k.size(parts.count))
-    first_entry, last_entry, begin, count = parts.bounds(k, part)
-    state = Cells(k, fold.empty(k))
-    with k.loop(first_entry, last_entry) as entry, k.loop(begin, begin + count, longest) as at:
-        first, length = _start(k, entry, row, at), k.let(smaller(begin + count - at, longest))
-
-        def walk(visit: Visit) -> None:
-            whole = k.let(length & -lanes)
-            with k.loop(0, whole, lanes) as i:
-                k.prefetch(x, first + i, lanes, p["prefetch"])
-                visit(x.load(first + i, lanes), i, None)
-            with k.when(whole < length):  # the last vector steps back, masking what it has seen
-                narrow = f"int{8 * max(fold.itemsize, 1 + (lanes > 64))}"
-                fresh = ramp(const(0, narrow), lanes) >= cast(narrow, whole + lanes - length)
-                visit(x.load(first + length - lanes, lanes), length - lanes, k.let(fresh))
-
-        run = Run(walk, length, lambda offset: at + offset, lanes, across_lanes=True)
-        found = fold.sweep(k, fold.passes[0], run, {})
-        with k.when(_may_win(k, fold, run, found, state.get())):
-            found |= fold.sweep(k, fold.passes[1], run, found)
-            state.set(fold.merge(k, state.get(), fold.lift(k, run, found)))
-    _deliver(k, fold, parts, state.get(), row, part, const(0))
-    return k
-
-
-def _may_win(
-    k: Tasks, fold: Fold, run: Run, found: dict[te.Tensor, Expr], best: State
-) -> Expr | None:
-    """A run whose extreme would lose even from its first place needs no search for the place."""
-    if not fold.totals[0].is_("selects"):
-        return None
-    earliest = {stage.tensors[0]: const(0, stage.dtypes[0]) for stage in fold.passes[1]}
-    hopeful = fold.lift(k, run, found | earliest)
-    return equal(fold.merge(k, best, hopeful)[1], hopeful[1])
-
-
 def _short(dialect: CpuDialect, fold: Fold, p: Parameters, n: int) -> Tasks:
     """A lane for each row of `n` elements, sorted out of consecutive vectors by shuffles."""
     lanes, block = min(dialect.lanes(fold.dtype, p["unroll"]), 16), 4096
-    k = Tasks(dialect, "short", ceil_div(OUTER, block), _work(fold), lanes)
+    k = Tasks(dialect, "short", ceil_div(OUTER, block), work(fold), lanes)
     x, outer = k.buffer("x", fold.dtype), k.size(OUTER)
     with k.loop(k.task * block, smaller((k.task + 1) * block, outer), lanes) as at:
         row = k.let(smaller(at, outer - lanes))
@@ -182,13 +108,12 @@ def _short(dialect: CpuDialect, fold: Fold, p: Parameters, n: int) -> Tasks:
 def _down(
     k: Tasks,
     fold: Fold,
-    first: Expr,
-    stride: Expr,
+    place: Callable[[Expr], Expr],
     length: Expr,
     position: Callable[[Expr], Expr],
     prefetch: Callable[[Expr], None] | None = None,
 ) -> State:
-    """Each lane's run of `length` elements, `stride` apart. The first pass prefetches at each."""
+    """Each lane's run of `length` elements at their `place`s. The first pass prefetches at each."""
     x, prefetches = k.buffer("x", fold.dtype), iter([prefetch])
 
     def walk(visit: Visit) -> None:
@@ -196,7 +121,7 @@ def _down(
         with k.loop(0, length) as j:
             if ask:
                 ask(j)
-            visit(x.load(first + j * stride, k.vector), j, None)
+            visit(x.load(place(j), k.vector), j, None)
 
     return fold.reduce(k, Run(walk, length, position, k.vector))
 
@@ -205,7 +130,7 @@ def _columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Ta
     """A lane for each column. A few rows at a time stream past a strip of states in cache."""
     lanes, strip, height = _column_lanes(dialect, fold, p), p["strip"], p["run"]
     strips = ceil_div(INNER, strip)
-    k = Tasks(dialect, "columns", OUTER * parts.count * strips, _work(fold), lanes)
+    k = Tasks(dialect, "columns", OUTER * parts.count * strips, work(fold), lanes)
     states, inner = (
         States.scratch(k, fold.dtypes, round_up(least(INNER, strip), lanes)),
         k.size(INNER),
@@ -223,17 +148,17 @@ def _columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Ta
     with k.loop(0, width, lanes) as slot:
         states[slot] = fold.empty(k, lanes)
     with k.loop(first_entry, last_entry) as entry, k.loop(begin, begin + count, height) as at:
-        first, length = _start(k, entry, outer, at), k.let(smaller(begin + count - at, height))
+        first, length = start(k, entry, outer, at), k.let(smaller(begin + count - at, height))
         with k.loop(0, width, lanes) as slot:
             top = k.let(first + column(slot))
 
             def prefetch(j: Expr) -> None:
                 k.prefetch(k.buffer("x", fold.dtype), top + j * inner, lanes, p["prefetch"])
 
-            found = _down(k, fold, top, inner, length, lambda j: at + j, prefetch)
+            found = _down(k, fold, lambda j: top + j * inner, length, lambda j: at + j, prefetch)
             states[slot] = fold.merge(k, states.load(slot, lanes), found)
     with k.loop(0, width, lanes) as slot:
-        _deliver(k, fold, parts, states.load(slot, lanes), outer, part, column(slot), lanes)
+        deliver(k, fold, parts, states.load(slot, lanes), outer, part, column(slot), lanes)
     return k
 
 
@@ -241,7 +166,7 @@ def _channels(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> T
     """A few interleaved columns: `group` rows make a whole number of vectors, a lane an element."""
     lanes, height = _column_lanes(dialect, fold, p), p["run"]
     group_size = lanes // gcd(lanes, INNER)
-    k = Tasks(dialect, "channels", OUTER * parts.count, _work(fold), lanes)
+    k = Tasks(dialect, "channels", OUTER * parts.count, work(fold), lanes)
     group, width, inner = k.size(group_size), k.size(group_size * INNER), k.size(INNER)
     states, lane_rows = (
         States.scratch(k, fold.dtypes, group_size * INNER),
@@ -252,24 +177,30 @@ def _channels(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> T
     steps = k.let(div(count, group))
     with k.loop(0, width) as slot:
         states[slot], lane_rows[slot] = fold.empty(k), div(slot, inner)
-    with k.loop(first_entry, last_entry) as entry, k.loop(0, steps, height) as at:
-        top, length = k.let(begin + at * group), k.let(smaller(steps - at, height))
-        first = _start(k, entry, outer, top)
+    piece, streamed = height // STREAMS, k.let(div(steps, height))
+    with k.loop(first_entry, last_entry) as entry, k.loop(0, steps, height) as done:
+        # The last, short run is one stretch: its pieces follow one another.
+        length, is_whole = k.let(smaller(steps - done, height)), k.let(steps - done >= height)
+        top = k.let(begin + select(is_whole, div(done, STREAMS), done) * group)
+        gap, first = k.let(select(is_whole, streamed * piece, piece)), start(k, entry, outer, top)
+
+        def step(j: Expr) -> Expr:
+            return div(j, piece) * cast(dtype_of(j), gap) + (j & (piece - 1))
+
         with k.loop(0, width, lanes) as slot:
 
             def position(j: Expr) -> Expr:
-                return (
-                    lane_rows.load(slot, lanes)
-                    + cast("int64", cast("int32", j) * cast("int32", group))
-                    + top
-                )
+                return lane_rows.load(slot, lanes) + step(k.let(cast("int64", j))) * group + top
 
             def prefetch(j: Expr) -> None:
-                """The next block, in the order of its addresses, as memory serves it fastest."""
-                following = first + height * width + slot * height + j * lanes
-                k.prefetch(k.buffer("x", fold.dtype), following, lanes, p["prefetch"])
+                """Each stream's next piece, in the order of its addresses."""
+                following = (div(j, piece) * gap + piece) * width + slot * piece
+                place = first + following + (j & (piece - 1)) * lanes
+                k.prefetch(k.buffer("x", fold.dtype), place, lanes, p["prefetch"])
 
-            found = _down(k, fold, k.let(first + slot), width, length, position, prefetch)
+            found = _down(
+                k, fold, lambda j: first + slot + step(j) * width, length, position, prefetch
+            )
             states[slot] = fold.merge(k, states.load(slot, lanes), found)
     x = k.buffer("x", fold.dtype)
     with k.loop(0, inner) as column:
@@ -281,29 +212,27 @@ def _channels(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> T
             k.loop(begin + steps * group, begin + count) as j,
         ):
             state.set(
-                fold.merge(
-                    k, state.get(), fold.single(k, x[_start(k, entry, outer, j) + column], j)
-                )
+                fold.merge(k, state.get(), fold.single(k, x[start(k, entry, outer, j) + column], j))
             )
-        _deliver(k, fold, parts, state.get(), outer, part, column)
+        deliver(k, fold, parts, state.get(), outer, part, column)
     return k
 
 
 def _direct(dialect: CpuDialect, fold: Fold, parts: Parts) -> Tasks:
     """One element at a time, for shapes too small for vectors."""
-    k = Tasks(dialect, "direct", OUTER * parts.count, 4 * _work(fold))
+    k = Tasks(dialect, "direct", OUTER * parts.count, 4 * work(fold))
     outer, part = k.split(k.task, k.size(parts.count))
     first_entry, last_entry, begin, count = parts.bounds(k, part)
     with k.loop(0, k.size(INNER)) as column:
         state = Cells(k, fold.empty(k))
         with k.loop(first_entry, last_entry) as entry, k.loop(begin, begin + count, DEPTH) as at:
             first, length = (
-                _start(k, entry, outer, at) + column,
+                start(k, entry, outer, at) + column,
                 k.let(smaller(begin + count - at, DEPTH)),
             )
-            found = _down(k, fold, first, k.size(INNER), length, lambda j: at + j)
+            found = _down(k, fold, lambda j: first + j * k.size(INNER), length, lambda j: at + j)
             state.set(fold.merge(k, state.get(), found))
-        _deliver(k, fold, parts, state.get(), outer, part, column)
+        deliver(k, fold, parts, state.get(), outer, part, column)
     return k
 
 

@@ -12,7 +12,7 @@ from ..kernel import Cell, Cells, Route
 from ..parameters import Parameters, Settings
 from ..prefix import Scan
 from ..values import Expr, itemsize, select, shuffle, smaller, splat
-from . import reduction
+from .rows import rows
 from .tasks import CpuDialect, States, Tasks, workers_for
 
 
@@ -21,7 +21,7 @@ def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings
     # With fewer rows than threads, rows are cut into parts whose states a reduction finds first.
     workers = workers_for(_work(scan))
     parts = Parts.of(round_up(ceil_div(N, choose(workers > OUTER, workers, 1)), 64))
-    totals = reduction.rows(dialect, scan, {"unroll": 4, "prefetch": 1024}, parts)
+    totals = rows(dialect, scan, {"unroll": 4, "prefetch": 0}, parts)
     return [
         Route("direct", choose(INNER.equals(1), N < 16, INNER < 8), [_direct(dialect, scan)]),
         Route("rows", INNER.equals(1), [totals, _rows(dialect, scan, settings["rows"], parts)]),

@@ -52,7 +52,7 @@ class GpuDialect(Dialect):
         assert isinstance(kernel, Workgroup)
         group = ir.Var("group", "int32")
         task = tirx.Bind(kernel.task, cast("int64", group))
-        body = self.annotated(kernel, sequence([*kernel.head, task, kernel.body()]))
+        body = sequence([*kernel.head, task, kernel.body()])
         axes = ((kernel.thread, "threadIdx.x", kernel.threads), (group, "blockIdx.x", 2**31 - 1))
         for var, tag, extent in axes:
             axis = tirx.IterVar(None, var, tirx.IterVar.ThreadIndex, tag)
@@ -65,10 +65,6 @@ class GpuDialect(Dialect):
                 "tirx.is_global_func": True,
             }
         )
-
-    def annotated(self, kernel: Workgroup, body: tirx.Stmt) -> tirx.Stmt:
-        """The body with any hints that this target's compiler takes."""
-        return body
 
     def sqrt(self, value: Expr) -> Expr:
         return tirx.call_pure_extern(dtype_of(value), "tk_sqrt", value)

@@ -10,6 +10,7 @@ from typing import Any
 from . import timing
 from .cases import Case, parts
 
+_SLOW_SECONDS = 0.02
 _OUR_TOLERANCE = 1e-5
 _PEER_TOLERANCE = 1e-2
 """A peer's sum may be far less exact than ours and still count."""
@@ -47,8 +48,7 @@ def race(
             math.prod(each.shape) * each.dtype.itemsize for each in found
         )
         del found
-        seconds = timing.seconds(call, arena.wait)
-        peer, peer_seconds = _fastest(arena, peers, wanted) if with_peers else (None, None)
+        seconds, peer, peer_seconds = _timed(arena, call, peers if with_peers else {}, wanted)
         row = {
             "case": case.name,
             "family": case.family,
@@ -71,9 +71,10 @@ def race(
         yield row
 
 
-def _fastest(
-    arena: Any, peers: dict[str, Any], wanted: list[Any]
-) -> tuple[str | None, float | None]:
+def _timed(
+    arena: Any, ours: Any, peers: dict[str, Any], wanted: list[Any]
+) -> tuple[float, str | None, float | None]:
+    """Our time, and the fastest peer that is right, with its time."""
     rough = {}
     for name, call in peers.items():
         try:
@@ -84,9 +85,10 @@ def _fastest(
             del result
             rough[name] = timing.once(call, arena.wait)
     close = [name for name in rough if rough[name] <= 1.5 * min(rough.values())]
-    times = {
-        name: rough[name] if rough[name] > 0.05 else timing.seconds(peers[name], arena.wait)
-        for name in close
-    }
+    # One call settles a race with a slow peer that is far behind.
+    too_slow = max(_SLOW_SECONDS, 4 * timing.once(ours, arena.wait))
+    racing = [name for name in close if rough[name] <= too_slow]
+    seconds, *theirs = timing.in_turns([ours, *(peers[name] for name in racing)], arena.wait)
+    times = {name: rough[name] for name in close} | dict(zip(racing, theirs, strict=True))
     best = min(times, key=times.__getitem__, default=None)
-    return best, best and times[best]
+    return seconds, best, times[best] if best else None

@@ -50,6 +50,11 @@ def _versus(name: str, seconds: float, peer: str, peer_seconds: float, right: bo
     }
 
 
+def _race(name: str, ours: timing.Call, peer: str, theirs: timing.Call, right: bool) -> Row:
+    seconds, peer_seconds = timing.in_turns([ours, theirs])
+    return _versus(name, seconds, peer, peer_seconds, right)
+
+
 def _loop(method: str, spectra: Any, window: int) -> tuple[Any, float]:
     """pybaselines' results for some spectra, and its seconds for each."""
     fit = getattr(Baseline(), method)
@@ -110,7 +115,7 @@ def _images(arena: Any, device: tk.Device) -> Iterator[Row]:
             f"opening, 8192 × 8192 uint8, {side} × {side}",
             np.array_equal(ours(), theirs()),
         )
-        yield _versus(name, timing.seconds(ours), "OpenCV", timing.seconds(theirs), right)
+        yield _race(name, ours, "OpenCV", theirs, right)
 
 
 def _small_calls(arena: Any, device: tk.Device) -> Iterator[Row]:
@@ -118,9 +123,7 @@ def _small_calls(arena: Any, device: tk.Device) -> Iterator[Row]:
     for op in ("sum", "max", "argmax", "var", "cumsum"):
         ours, theirs = (partial(getattr(library, op), x) for library in (tk, np))
         right = np.allclose(ours(), theirs(), 1e-5)
-        yield _versus(
-            f"{op} of 100 elements", timing.seconds(ours), "NumPy", timing.seconds(theirs), right
-        )
+        yield _race(f"{op} of 100 elements", ours, "NumPy", theirs, right)
 
 
 def _start_up(arena: Any, device: tk.Device) -> Iterator[Row]:
@@ -189,5 +192,5 @@ def _scaling(arena: Any, device: tk.Device) -> Iterator[Row]:
     rows = 2048 if device.kind == "cpu" else 8192
     small, large = _square(arena, rows), _square(arena, 10 * rows)
     for name, call in _CALLS.items():
-        once, tenfold = (timing.seconds(partial(call, x), arena.wait) for x in (small, large))
+        once, tenfold = timing.in_turns([partial(call, x) for x in (small, large)], arena.wait)
         yield {"case": name, "right": True, "tenfold": tenfold / once, "bytes": small.size * 4}

@@ -19,6 +19,7 @@ from ..runtime.site import Site
 from . import morphology, reductions
 
 _ALONG = 1
+_ALIGNED = 16
 _CHECK_EVERY = 4
 """Iterations between two looks at whether any spectrum is still moving; a look stalls a GPU."""
 
@@ -57,21 +58,19 @@ def _by_slabs(
     result = site.output(source.layout.compact(dtypes.mean_type(x.dtype)), out, source)
     real = "float64" if result.dtype == "float64" else "float32"
     whole = [view.seen_as(Layout.dense(shape, view.dtype)) for view in (source, result)]
-    for piece, target in zip(
-        *(_slabs(site, view, source.layout.nbytes, real) for view in whole), strict=True
-    ):
+
+    def work(piece: View, target: View) -> None:
         layout = Layout.dense(piece.shape, real)
-        slab = _Slab(
-            site,
-            piece if piece.layout == layout else site.copy(piece, layout),
-            reach[1],
-            nan_policy,
-        )
+        dense = piece if piece.layout == layout else site.copy(piece, layout)
+        slab = _Slab(site, dense, reach[1], nan_policy)
         baseline = target if target.layout == layout else slab.new()
-        with morphology.naming_the_index(site, x, reach, nan_policy):
-            method(slab, baseline)
+        method(slab, baseline)
         if baseline is not target:
             site.assign(target, baseline)
+
+    pieces = zip(*(_slabs(site, view, source.layout.nbytes, real) for view in whole), strict=True)
+    with morphology.naming_the_index(site, x, reach, nan_policy):
+        site.for_each(pieces, work)
     return result
 
 
@@ -82,11 +81,18 @@ def _slabs(site: Site, view: View, input_bytes: int, real: str) -> Iterator[View
     if site.backend.kind == "cpu":
         room = min(room, site.backend.units << 18)
     spectra = max(room // (n * dtypes.ITEMSIZE[real]), 1)
-    width = min(inner, spectra)
-    for first in range(0, outer, spectra // width):
-        rows = view.narrow(0, first, min(spectra // width, outer - first))
-        for left in range(0, inner, width):
-            yield rows.narrow(2, left, min(width, inner - left))
+    for top, height in _even_pieces(outer, max(spectra // inner, 1)):
+        for left, width in _even_pieces(inner, spectra):
+            yield view.narrow(0, top, height).narrow(2, left, width)
+
+
+def _even_pieces(total: int, most: int) -> list[tuple[int, int]]:
+    """Starts and lengths. All are as long, so that they share their plans and memory, and keep
+    their alignment where they can. The last steps back to fit."""
+    most = most & -_ALIGNED or most
+    length = -(-total // -(-total // most))
+    length = min(-(-length // _ALIGNED) * _ALIGNED, most, total)
+    return [(min(start, total - length), length) for start in range(0, total, length)]
 
 
 def mor(site: Site, out: View | None, x: View, window: Any, axis: Any, nan_policy: str) -> View:

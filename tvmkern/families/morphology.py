@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from typing import Any, SupportsInt
 
 import numpy as np
@@ -143,13 +144,24 @@ def _in_bands(
     halo: int,
 ) -> None:
     """All the passes on one band after another, so that what lies between them stays in cache."""
-    for start in range(0, x.shape[axis], height):
-        stop = min(start + height, x.shape[axis])
-        low, high = max(start - halo, 0), min(stop + halo, x.shape[axis])
-        band = chain(site, None, x.narrow(axis, low, high - low), passes, nan_policy)
-        site.assign(
-            out.narrow(axis, start, stop - start), band.narrow(axis, start - low, stop - start)
-        )
+    n = x.shape[axis]
+
+    def rows(start: int) -> tuple[int, int, int]:
+        """The band's own rows, and how many more it reads before and after them."""
+        own = min(height, n - start)
+        return own, min(halo, start), min(halo, n - start - own)
+
+    for (own, before, after), starts in groupby(range(0, n, height), rows):
+
+        def work(source: View, target: View, before: int = before) -> None:
+            band = chain(site, None, source, passes, nan_policy)
+            site.assign(target, band.narrow(axis, before, target.shape[axis]))
+
+        pieces = [
+            (x.narrow(axis, start - before, before + own + after), out.narrow(axis, start, own))
+            for start in starts
+        ]
+        site.for_each(pieces, work)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
@@ -16,6 +16,8 @@ from .layout import Layout, View
 from .module import Launches, Module
 
 Symbols = tuple[tuple[str, float], ...]
+Piece = tuple[View, ...]
+_Tape = list[tuple[Program, Sequence[View]]]
 _KEPT_CONSTANT = 1 << 16
 
 
@@ -64,7 +66,7 @@ class Site:
         """The first three; enough to tell whether a call has a shortcut."""
         self._constants: list[Block] = []
         self.has_read = False
-        self._tape: list[tuple[Program, Sequence[View]]] | None = None
+        self._tape: _Tape | None = None
 
     def empty(self, layout: Layout) -> View:
         """Uninitialised memory in a dense layout."""
@@ -113,17 +115,44 @@ class Site:
 
     def repeater(self, work: Callable[[], None]) -> Callable[[], None]:
         """`work`, which only launches kernels; after its first call it skips all the planning."""
-        tape: list[tuple[Program, Sequence[View]]] = []
+        tape: _Tape = []
 
         def repeat() -> None:
-            for program, operands in tape:
-                program([view.address for view in operands], self.stream)
+            self._replay(tape, (), ())
             if not tape:
                 self._tape = tape
                 work()
                 self._tape = None
 
         return repeat
+
+    def for_each(self, pieces: Iterable[Piece], work: Callable[[View, View], None]) -> None:
+        """`work(source, target)` on pieces of two arrays.
+
+        A piece that is laid out like the one before it repeats that one's launches unplanned,
+        unless the work reads results and so may depend on them.
+        """
+        tape: _Tape = []
+        form, taped = None, tuple[View, ...]()
+        for piece in pieces:
+            if form != (form := [(x.layout, x.address & 15) for x in piece]):
+                tape.clear()
+            if not tape or self._replay(tape, taped, piece):
+                tape.clear()
+                # With one owner, nothing would tell which piece an operand is a part of.
+                self._tape, taped = tape if piece[0].owner is not piece[1].owner else None, piece
+                work(*piece)
+                self._tape = None
+                if self.has_read:
+                    tape.clear()
+
+    def _replay(self, tape: _Tape, taped: Piece, piece: Piece) -> bool:
+        """Stops, and tells, if a check fails."""
+        moves = {id(a.owner): b.address - a.address for a, b in zip(taped, piece, strict=True)}
+        return any(
+            program([x.address + moves.get(id(x.owner), 0) for x in operands], self.stream)
+            for program, operands in tape
+        )
 
     def read(self, view: View) -> np.ndarray[Any, Any]:
         """A copy on the host."""

@@ -1,0 +1,144 @@
+"""Reductions along rows on a CPU. A run stays in the first-level cache, for any second pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tvm import te
+
+from ..fold import DEPTH, Fold, Parts, Run, State, Visit
+from ..formula import OUTER, N, ceil_div, choose, least
+from ..kernel import Cells
+from ..parameters import Parameters
+from ..values import Expr, cast, const, div, equal, lanes_of, ramp, select, shuffle, smaller, tiled
+from .slices import STREAMS, deliver, start, work
+from .tasks import CpuDialect, States, Tasks
+
+ROW_STREAM = 1 << 14
+"""The fewest bytes in each of a row's own streams. Shorter ones gain nothing."""
+_LONGEST_RUN = 4096
+
+
+def row_lanes(dialect: CpuDialect, fold: Fold, p: Parameters) -> int:
+    return min(dialect.lanes(fold.dtype, p["unroll"]), 2 * dialect.vector_bytes)
+
+
+def _joined(values: Sequence[Expr]) -> Expr:
+    return shuffle(values, range(sum(map(lanes_of, values)))) if len(values) > 1 else values[0]
+
+
+def _stretches(
+    k: Tasks,
+    fold: Fold,
+    firsts: Sequence[Expr],
+    length: Expr,
+    position: Callable[[Expr], Expr],
+    ahead: int,
+) -> Run:
+    """The `length` elements from each of `firsts` on, side by side in the kernel's vector."""
+    x, lanes = k.buffer("x", fold.dtype), k.vector // len(firsts)
+
+    def load(i: Expr) -> Expr:
+        return k.let(_joined([x.load(first + i, lanes) for first in firsts]))
+
+    def walk(visit: Visit) -> None:
+        whole = k.let(length & -lanes)
+        with k.loop(0, whole, lanes) as i:
+            for first in firsts:
+                k.prefetch(x, first + i, lanes, ahead)
+            visit(load(i), i, None)
+        with k.when(whole < length):  # the last vector steps back, masking what it has seen
+            narrow = f"int{8 * max(fold.itemsize, 1 + (lanes > 64))}"
+            places = tiled(ramp(const(0, narrow), lanes), len(firsts))
+            fresh = places >= cast(narrow, whole + lanes - length)
+            visit(load(length - lanes), length - lanes, k.let(fresh))
+
+    return Run(walk, length, position, k.vector, sharing=lanes)
+
+
+def rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
+    """One row at a time. In a long one, each run takes a piece of every stream."""
+    lanes, tasks = row_lanes(dialect, fold, p), OUTER * parts.count
+    tasks = tasks if fold.has_results else choose(parts.count > 1, tasks, 0)
+    k = Tasks(dialect, "rows", tasks, work(fold), lanes)
+    x, longest = k.buffer("x", fold.dtype), min(lanes * DEPTH, _LONGEST_RUN)
+    row, part = k.split(k.task, k.size(parts.count))
+    first_entry, last_entry, begin, count = parts.bounds(k, part)
+    state, piece = Cells(k, fold.empty(k)), longest // STREAMS
+    gap = k.let(div(count, longest) * piece)
+    gap = k.let(select(gap * fold.itemsize >= ROW_STREAM, gap, 0))
+
+    def take(run: Run) -> None:
+        found = fold.sweep(k, fold.passes[0], run, {})
+        with k.when(_may_win(k, fold, run, found, state.get())):
+            found |= fold.sweep(k, fold.passes[1], run, found)
+            state.set(fold.merge(k, state.get(), fold.lift(k, run, found)))
+
+    def pieces(first: Expr, at: Expr) -> Run:
+        def walk(visit: Visit) -> None:
+            with k.loop(0, const(piece), lanes) as i, k.loop(0, const(STREAMS)) as stream:
+                place = k.let(first + stream * gap + i)
+                k.prefetch(x, place, lanes, p["prefetch"])
+                visit(x.load(place, lanes), k.let(stream * piece + i), None)
+
+        def position(offset: Expr) -> Expr:
+            stream, i = k.split(cast("int64", offset), piece)
+            return at + stream * gap + i
+
+        return Run(walk, const(longest), position, lanes, sharing=lanes)
+
+    with k.loop(first_entry, last_entry) as entry:
+        with k.loop(begin, begin + gap, piece) as at:
+            take(pieces(start(k, entry, row, at), at))
+        with k.loop(begin + STREAMS * gap, begin + count, longest) as at:
+            first, length = start(k, entry, row, at), k.let(smaller(begin + count - at, longest))
+            take(_stretches(k, fold, [first], length, lambda offset: at + offset, 0))
+    deliver(k, fold, parts, state.get(), row, part, const(0))
+    return k
+
+
+def _hopeful(k: Tasks, fold: Fold, run: Run, found: dict[te.Tensor, Expr]) -> State:
+    """The state of a run whose extreme, once `found`, is taken to lie at its first place."""
+    earliest = {stage.tensors[0]: const(0, stage.dtypes[0]) for stage in fold.passes[1]}
+    return fold.lift(k, run, found | earliest)
+
+
+def _may_win(
+    k: Tasks, fold: Fold, run: Run, found: dict[te.Tensor, Expr], best: State
+) -> Expr | None:
+    """A run whose extreme would lose even from its first place needs no search for the place."""
+    if not fold.totals[0].is_("selects"):
+        return None
+    hopeful = _hopeful(k, fold, run, found)
+    return equal(fold.merge(k, best, hopeful)[1], hopeful[1])
+
+
+def many_rows(dialect: CpuDialect, fold: Fold, p: Parameters) -> Tasks:
+    """A row from each stream at a time, in one vector. The last stream steps back to fit."""
+    lanes, each = row_lanes(dialect, fold, p), ceil_div(OUTER, STREAMS)
+    k = Tasks(dialect, "many_rows", each, work(fold), lanes)
+    n, longest = k.size(N), min(lanes // STREAMS * DEPTH, _LONGEST_RUN)
+    firsts = [k.let((k.task + k.size(least(s * each, OUTER - each))) * n) for s in range(STREAMS)]
+    selects, state = fold.totals[0].is_("selects"), Cells(k, fold.empty(k, STREAMS))
+    with k.loop(0, n, longest) as at:
+        length, places = k.let(smaller(n - at, longest)), [k.let(first + at) for first in firsts]
+        run = _stretches(k, fold, places, length, lambda offset: at + offset, p["prefetch"])
+        if selects:
+            found = _hopeful(k, fold, run, fold.sweep(k, fold.passes[0], run, {}))
+        else:
+            found = fold.reduce(k, run)
+        state.set(fold.merge(k, state.get(), found))
+    if selects:  # only each row's best run is searched for the place
+        (best, at), length = state.get(), k.size(least(N, longest))
+        at = k.let(smaller(at, n - length))
+        places = [k.let(first + shuffle([at], [s])) for s, first in enumerate(firsts)]
+        run = _stretches(k, fold, places, length, lambda offset: at + offset, 0)
+        known = {fold.passes[0][0].tensors[0]: best}
+        state.set(fold.lift(k, run, known | fold.sweep(k, fold.passes[1], run, known)))
+    states = States([k.array(dtype, STREAMS) for dtype in fold.dtypes])
+    states[const(0)] = state.get()
+    with k.loop(0, const(STREAMS)) as stream:
+        row = k.let(k.task + smaller(stream * k.size(each), k.size(OUTER - each)))
+        with k.when(row >= stream * k.size(each)):
+            fold.finish(k, states.load(stream), row)
+    return k

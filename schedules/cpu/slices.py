@@ -1,0 +1,39 @@
+"""What the CPU's reductions share: where a slice starts, and where its state goes."""
+
+from __future__ import annotations
+
+from ..fold import Fold, Parts, State
+from ..formula import BATCH, INNER, OUTER, N, Size, choose
+from ..values import Expr
+from .tasks import States, Tasks
+
+STREAMS = 4
+"""A core reads several distant stretches of memory at once a third faster than it reads one."""
+
+
+def work(fold: Fold) -> Size:
+    return OUTER * INNER * (BATCH * N * fold.itemsize + 16)
+
+
+def deliver(
+    k: Tasks,
+    fold: Fold,
+    parts: Parts,
+    state: State,
+    outer: Expr,
+    part: Expr,
+    column: Expr,
+    lanes: int = 1,
+) -> None:
+    """Finish a slice's state, or leave it for the next launch if the slice has more parts."""
+    count, inner = k.size(parts.count), k.size(INNER)
+    with k.when(count > 1):
+        partial = States.partial(k, fold.dtypes, choose(parts.count > 1, parts.slots, 0))
+        partial[k.let((outer * count + part) * inner + column)] = state
+    if fold.has_results:
+        with k.otherwise():
+            fold.finish(k, state, k.let(outer * inner + column), lanes)
+
+
+def start(k: Tasks, entry: Expr, outer: Expr, position: Expr) -> Expr:
+    return k.let(((entry * k.size(OUTER) + outer) * k.size(N) + position) * k.size(INNER))
