@@ -104,6 +104,17 @@ def test_many_slabs_give_what_each_spectrum_gives_alone(device, method):
     assert_close(x, wanted, few)
 
 
+@pytest.mark.parametrize("method", ["mor", "rolling_ball"])
+def test_many_slabs_into_another_part_of_the_same_array(device, method):
+    if is_emulated(device):
+        pytest.skip("too slow on an emulated device")
+    function, few = METHODS[method], generated(7, 500)
+    wanted = np.tile(function(few, 21, device=device), (400, 1))
+    both = tk.asarray(np.tile(few, (800, 1)), device)
+    function(both[:2800], 21, out=both[2800:])
+    assert_close(both[2800:].numpy(), wanted, few)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_nan_policies(device, method):
     function = partial(METHODS[method], device=device)

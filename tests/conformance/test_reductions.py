@@ -143,6 +143,18 @@ def test_an_extreme_or_a_nan_in_every_place(device, name):
         check(device, name, x.T.copy(), 0)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+@pytest.mark.parametrize(("shape", "axis"), [((5, 70_000), 1), ((41, 5000), 1), ((30_000, 3), 0)])
+def test_the_first_of_far_apart_ties_wins(device, shape, axis, dtype):
+    """Such slices are read as several streams, so a later tie may be met first."""
+    generator = np.random.default_rng(0)
+    for _ in range(3):
+        x = np.ones(shape, dtype)
+        for line in np.moveaxis(x, axis, -1):
+            line[generator.integers(0, len(line), 4)] = 2
+        check(device, "argmax", x, axis)
+
+
 @pytest.mark.parametrize("name", ["nanmean", "nansum", "nanvar", "nanstd", "nanmin", "nanmax"])
 def test_a_slice_of_nan(device, name):
     x = data.noise((3, 700), "float32")

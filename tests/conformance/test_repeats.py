@@ -60,6 +60,22 @@ def test_scalar_operands_are_read_anew(device):
         assert int(tk.sum(changing, device=device)) == number
 
 
+def test_a_repeated_histogram_has_edges_of_its_own(device):
+    values = np.float32([0.5, 1.5, 1.6])
+    for wrap in (put, tk.asarray):
+        x = wrap(values, device)
+        for _ in range(3):
+            counts, edges = tk.histogram(x, 2, (0, 2))
+            assert (host(counts).tolist(), host(edges).tolist()) == ([1, 2], [0, 1, 2])
+            overwrite(edges, np.zeros(3, np.float32), device)
+
+
+def test_a_range_of_floats_is_not_taken_for_the_equal_integers(device):
+    x = np.int64([2**60, 2**60 + 1])
+    for limits in [(0, 2**60), (0.0, 2.0**60)] * 2:
+        check(device, "histogram", x, 2, limits)
+
+
 def test_one_array_twice_and_then_two(device):
     a, b = data.noise((77,), "uint8"), data.noise((77,), "uint8", seed=1)
     for operands in [(a, a), (a, b), (b, a)]:

@@ -10,6 +10,7 @@ import hashlib
 import json
 import math
 import operator
+import struct
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -57,6 +58,16 @@ class Launch(NamedTuple):
     workers: int
     arguments: tuple[Pointer | int, ...]
     """Each is 64 bits wide. The pointers come first."""
+
+    def packing(self) -> tuple[struct.Struct, Callable[[list[int]], Sequence[int]], bytes]:
+        """`layout.pack(*gather(addresses), tail)` gives the arguments as quickly as Python can."""
+        pointers = [each for each in self.arguments if isinstance(each, Pointer)]
+        scalars = self.arguments[len(pointers) :]
+        tail = struct.pack(f"{len(scalars)}q", *scalars)
+        layout = struct.Struct(f"{len(pointers)}Q{len(tail)}s")
+        if len(pointers) > 1 and not any(offset for _, offset in pointers):
+            return layout, operator.itemgetter(*(slot for slot, _ in pointers)), tail
+        return layout, lambda addresses: [addresses[at] + offset for at, offset in pointers], tail
 
 
 class Launches(NamedTuple):

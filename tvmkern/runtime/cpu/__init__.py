@@ -64,12 +64,9 @@ class Cpu(Backend):
     def bind(self, launches: Launches, watch: bool) -> Program:
         steps = []
         for launch in launches.launches:
-            pointers = [tuple(a) for a in launch.arguments if isinstance(a, Pointer)]
-            scalars = launch.arguments[len(pointers) :]
-            pack = struct.Struct(f"{len(pointers)}Q").pack
-            tail = struct.pack(f"{len(scalars)}q", *scalars)
+            layout, gather, tail = launch.packing()
             function = entry_point(launches.module, launch.entry)
-            steps.append((function, pack, pointers, tail, launch.tasks, launch.workers))
+            steps.append((function, layout.pack, gather, tail, launch.tasks, launch.workers))
         idle, scratch_bytes = self._idle, launches.scratch_bytes
 
         def program(addresses: list[int], stream: int) -> bool:
@@ -82,8 +79,8 @@ class Cpu(Backend):
                 scratch = HostBlock(scratch_bytes)
             flag.value = 0
             addresses += (scratch.address, flag_address)
-            for function, pack, pointers, tail, tasks, workers in steps:
-                arguments = pack(*[addresses[slot] + offset for slot, offset in pointers]) + tail
+            for function, pack, gather, tail, tasks, workers in steps:
+                arguments = pack(*gather(addresses), tail)
                 if workers > 1:
                     threads.share(function, arguments, tasks, workers)
                 else:

@@ -37,13 +37,6 @@ def discover() -> list[Backend]:
     return [Cuda(driver, index) for index in range(count)]
 
 
-def gatherer(pointers: list[Pointer]) -> Callable[[list[int]], Sequence[int]]:
-    """From a call's addresses to one launch's pointers, as quickly as Python can."""
-    if len(pointers) > 1 and not any(offset for _, offset in pointers):
-        return itemgetter(*(slot for slot, _ in pointers))
-    return lambda addresses: [addresses[slot] + offset for slot, offset in pointers]
-
-
 class _Arguments(threading.local):
     """Each thread's argument words, and the table of pointers to them that a launch takes."""
 
@@ -154,13 +147,10 @@ class Cuda(Backend):
                 )
 
     def _step(self, module: Module, launch: Launch) -> tuple[Any, ...]:
-        pointers = [a for a in launch.arguments if isinstance(a, Pointer)]
-        scalars = launch.arguments[len(pointers) :]
-        pack = struct.Struct(f"{len(pointers)}Q{8 * len(scalars)}s").pack_into
+        layout, gather, tail = launch.packing()
         shape = ((launch.tasks, 1, 1), (module.entries[launch.entry]["threads"], 1, 1))
-        tail = struct.pack(f"{len(scalars)}q", *scalars)
         default = ctypes.byref(LaunchConfig(*shape))
-        return self._function(module, launch.entry), pack, gatherer(pointers), tail, shape, default
+        return self._function(module, launch.entry), layout.pack_into, gather, tail, shape, default
 
     def _launch_in_context(self, config: Any, function: c_void_p, table: Any) -> None:
         with self._current() as driver:
