@@ -105,7 +105,7 @@ _NEAR = (512, 0, 1024, 2048)
 """The same, in each of several streams."""
 
 _CPU: Mapping[str, Space] = {
-    "elementwise": {"dense": {"unroll": (2, 1, 4), "prefetch": _PREFETCH}, "strided": {}},
+    "elementwise": {"dense": {"unroll": (4, 2, 1), "prefetch": (0, 1024, 4096)}, "strided": {}},
     "reduction": {
         "short": {"unroll": (1, 2), "prefetch": _PREFETCH},
         "many rows": {"unroll": (4, 8), "prefetch": _NEAR},

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import struct
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from .. import dtypes
 from ..backend import Backend, Program
 from ..layout import address_of
-from ..module import SCRATCH_ALIGNMENT, Launches, Pointer
+from ..module import SCRATCH_ALIGNMENT, Launches
 from . import hardware, threads
 from .image import entry_point
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-import struct
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import c_int, c_size_t, c_uint64, c_void_p
 from functools import cached_property
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,7 @@ from ..._errors import DeviceError
 from .. import dtypes
 from ..backend import Backend, Program
 from ..layout import address_of
-from ..module import Launch, Launches, Module, Pointer
+from ..module import Launch, Launches, Module
 from ..pool import Pool, PooledBlock
 from ..targets import Target
 from .driver import Driver, LaunchConfig
