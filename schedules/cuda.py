@@ -8,7 +8,7 @@ from tvm.target import Target
 from .gpu import FAMILIES
 from .gpu.workgroup import GpuDialect, Workgroup
 from .kernel import Kernel
-from .values import Expr, const
+from .values import Expr, const, dtype_of
 
 __all__ = ["FAMILIES", "dialect"]
 
@@ -22,10 +22,18 @@ class CudaDialect(GpuDialect):
             return function.with_attr("tirx.launch_bounds_min_blocks_per_sm", count)
         return function
 
+    def lowered(self, word: Expr, shift: int, bits: int) -> Expr:
+        if dtype_of(word) == "uint32" and 0 < shift < 32 - bits:
+            return _bytes(word, const(0, "uint32"), 0x4440 + shift // 8)
+        return super().lowered(word, shift, bits)
+
     def interleave(self, low: Expr, high: Expr, bits: int, *, upper: bool) -> Expr:
-        """One instruction picks any four of two words' bytes."""
-        picks = {8: (0x6240, 0x7351), 16: (0x5410, 0x7632)}[bits][upper]
-        return tirx.call_pure_extern("uint32", "__byte_perm", low, high, const(picks, "uint32"))
+        return _bytes(low, high, {8: (0x6240, 0x7351), 16: (0x5410, 0x7632)}[bits][upper])
+
+
+def _bytes(low: Expr, high: Expr, picks: int) -> Expr:
+    """Any four of two words' bytes in one instruction; each hexadecimal digit picks one."""
+    return tirx.call_pure_extern("uint32", "__byte_perm", low, high, const(picks, "uint32"))
 
 
 def dialect(arch: str) -> GpuDialect:

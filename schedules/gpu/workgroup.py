@@ -75,6 +75,10 @@ class GpuDialect(Dialect):
     def to_float16(self, k: Kernel, value: Expr) -> Expr:
         return tirx.call_pure_extern("uint16", "tk_to_float16", value)
 
+    def lowered(self, word: Expr, shift: int, bits: int) -> Expr:
+        """A word whose lowest `bits` are those from `shift` up; the rest may be anything."""
+        return word >> const(shift, dtype_of(word))
+
     def interleave(self, low: Expr, high: Expr, bits: int, *, upper: bool) -> Expr:
         """In every pair of fields of `bits`: the lower (or upper) one of `low`, then of `high`."""
         shift, lower = const(bits, "uint32"), const(0xFFFFFFFF // (2**bits + 1), "uint32")
@@ -246,7 +250,7 @@ class Vectors:
     Vector 0 starts `skew` elements before the operand does.
     """
 
-    def __init__(self, k: Kernel, name: str, dtype: str, width: int) -> None:
+    def __init__(self, k: Workgroup, name: str, dtype: str, width: int) -> None:
         self._k, self._dtype, self._width = k, dtype, width
         size = width * itemsize(dtype)
         self._unit, self._lanes = f"uint{8 * min(size, 4)}", max(size // 4, 1)
@@ -277,7 +281,7 @@ class Vectors:
         k, size, words = self._k, itemsize(self._dtype), self.words(packed)
         if size < 4:
             shifts = range(0, 8 * itemsize(self._unit), 8 * size)
-            words = [word >> const(shift, self._unit) for word in words for shift in shifts]
+            words = [k.dialect.lowered(word, shift, 8 * size) for word in words for shift in shifts]
         return from_words(k, words, [self._dtype] * self._width)
 
     def __setitem__(self, index: Expr, values: Sequence[Expr]) -> None:
