@@ -78,7 +78,7 @@ _GPU: Mapping[str, Space] = {
     },
     "window": {
         "quads": {"threads": _THREADS, "unroll": (4, 8, 2, 1)},
-        "long strips": {"threads": (128, 256), "items": (23, 19, 15)},
+        "long strips": {"threads": (128, 256), "items": (23, 19, 15), "residents": (6, 1)},
         "strips": {"threads": (128, 256), "items": (15, 19, 11)},
         "wide strips": {"threads": (480, 384), "items": (23, 31), "residents": _RESIDENTS},
         "bands": {"threads": (512, 256), "items": (15, 19, 23), "width": (16, 32)},
