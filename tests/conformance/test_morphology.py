@@ -99,6 +99,16 @@ def test_a_nan_of_either_sign_and_any_payload(device):
             check(device, name, x, 3, nan_policy=policy)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16"])
+def test_narrow_integers_that_share_a_word(device, dtype):
+    """Each lane has its own line and ends, and the sign of one must not reach its neighbour."""
+    limits, generator = np.iinfo(dtype), np.random.default_rng(0)
+    for shape, axis in [((12, 701), 1), ((4, 333, 3), 1), ((300, 64), 0)]:
+        x = generator.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+        for window in (3, 11, 31):
+            check(device, "closing", x, window, axis)
+
+
 @pytest.mark.parametrize("name", ["moving_min", "opening", "closing"])
 def test_a_box_on_an_image_large_enough_for_bands(device, name, monkeypatch):
     only_on(device, "cpu")
