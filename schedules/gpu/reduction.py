@@ -317,6 +317,9 @@ def columns(tile: Tile, parts: Parts) -> Workgroup:
         # Bytes are limited by instructions, so their whole runs get a loop without tests.
         whole = k.let(steps & -unroll) if fold.itemsize == 1 else 0
         if fold.itemsize == 1:
+            # With several sums, nvcc spaces the loads out to save registers unless it may use more.
+            if sum(not stage.is_("idempotent") for stage in fold.passes[0]) > 1:
+                k.residents = 1024 // tile.threads
             with k.loop(0, whole, unroll) as at:
                 take(at, None)
         with k.loop(whole, steps, unroll) as at:
