@@ -40,7 +40,7 @@ def test_a_gpu_is_refused_in_a_forked_child(sandbox, device):
         warnings.simplefilter("ignore", DeprecationWarning)
         x = tk.asarray(np.uint8([1, 2]), name)
         if os.fork():
-            assert os.wait()[1] == 0
+            assert os.waitstatus_to_exitcode(os.wait()[1]) == 7
             assert x.numpy().tolist() == [1, 2]
             return
         for use in (x.numpy, lambda: tk.sum(x), lambda: tk.asarray([1], name)):
@@ -48,6 +48,7 @@ def test_a_gpu_is_refused_in_a_forked_child(sandbox, device):
                 use()
             except tk.DeviceError as error:
                 print(error)
+        sys.exit(7)
 
     if device.kind == "cpu":
         pytest.skip("the CPU works in a forked child")
