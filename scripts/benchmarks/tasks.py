@@ -87,7 +87,7 @@ def _baselines(arena: Any, device: tk.Device) -> Iterator[Row]:
         for detail, call in calls.items():
             name = f"{method}_baseline, {_SPECTRA:,} Raman spectra{detail}"
             seconds = timing.once(call, arena.wait)
-            seconds = seconds if seconds > 0.5 else timing.seconds(call, arena.wait)
+            seconds = seconds if seconds > 5 else timing.seconds(call, arena.wait)
             yield _versus(name, seconds, "pybaselines", each * _SPECTRA, right)
 
 

@@ -78,8 +78,8 @@ def _slabs(site: Site, view: View, input_bytes: int, real: str) -> Iterator[View
     outer, n, inner = view.shape
     # Six intermediates take a twentieth of the input's size plus 16 MiB, at most.
     room = (input_bytes // 20 + (15 << 20)) // 6
-    if site.backend.kind == "cpu":
-        room = min(room, site.backend.units << 18)
+    if site.backend.kind == "cpu":  # in the last cache, yet enough to pay for waking each thread
+        room = min(room, site.backend.units << 20)
     spectra = max(room // (n * dtypes.ITEMSIZE[real]), 1)
     for top, height in _even_pieces(outer, max(spectra // inner, 1)):
         for left, width in _even_pieces(inner, spectra):
