@@ -59,9 +59,7 @@ def any_lane(condition: Expr) -> Expr:
     return tirx.call_llvm_pure_intrin("bool", "llvm.vector.reduce.or", condition)
 
 
-def fold_lanes(
-    k: Kernel, vector: Expr, combine: Callable[[Expr, Expr], Expr], groups: int = 1
-) -> Expr:
+def fold_lanes(k: Kernel, vector: Expr, combine: Callable[[Expr, Expr], Expr], groups: int) -> Expr:
     """Combine the halves of each group of a vector's lanes until one lane a group is left."""
     while (half := lanes_of(vector) // groups // 2) > 0:
         lower = [2 * half * group + i for group in range(groups) for i in range(half)]

@@ -14,8 +14,6 @@ from ..values import Expr, cast, const, div, itemsize, mod, smaller
 from .tasks import CpuDialect, Scratch, Tasks, workers_for
 
 _BLOCK = 1024
-_SKEW = 16
-"""Keeps the copies of a counter from lying a multiple of 4 KiB apart."""
 _SIZE = INNER * BINS
 _LONGEST = 1 << 31
 """The most elements for 32-bit counters."""
@@ -86,14 +84,14 @@ def _private(
 ) -> None:
     """Neighbouring rows use different copies, so equal values do not wait on one counter."""
     copies, by_value = p["copies"], itemsize(binning.dtype) == 1
-    pitch_size = per_line + _SKEW
+    pitch_size = per_line + 16  # keeps the copies of a counter from aliasing 4 KiB apart
     table = k.scratch("counters", "uint32", INNER * copies * pitch_size)
     inner, pitch, period = k.size(INNER), k.size(pitch_size), k.size(INNER * copies)
     base, first, rows = _begin(k, counts, pieces)
     with k.loop(0, period * pitch) as i:
         table[i] = const(0, "uint32")
     if by_value:
-        _count_bytes(k, k.buffer("x", binning.dtype), table, first, rows, channels, copies)
+        _count_bytes(k, k.buffer("x", binning.dtype), table, first, rows, channels, copies, pitch)
     else:
         _count_bins(k, binning, p, table, first, rows, pitch)
     with k.loop(0, inner) as column, k.loop(0, k.size(per_line)) as entry:
@@ -109,10 +107,17 @@ def _increment(table: Scratch, slot: Expr) -> None:
 
 
 def _count_bytes(
-    k: Tasks, x: Buffer, table: Scratch, first: Expr, rows: Expr, channels: Size, copies: int
+    k: Tasks,
+    x: Buffer,
+    table: Scratch,
+    first: Expr,
+    rows: Expr,
+    channels: Size,
+    copies: int,
+    pitch: Expr,
 ) -> None:
     """A byte is its own counter's place. The channels take turns on a block that stays in cache."""
-    inner, pitch = k.size(channels), 256 + _SKEW
+    inner = k.size(channels)
     with k.loop(0, rows, _BLOCK) as at, k.loop(0, inner) as column:
         start = k.let(first + at * inner + column)
         for row, count in k.vectors(k.let(smaller(rows - at, _BLOCK)), 8):

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from tvm import te
 
-from ..formula import ceil_div, skew
+from ..formula import ceil_div
 from ..kernel import Cells, Route
 from ..parameters import Parameters, Settings
 from ..pointwise import COLUMNS, RANK, ROWS, Pointwise, every, stride
-from ..values import Expr, cast, const, div, itemsize, smaller
-from .workgroup import GpuDialect, Vectors, Workgroup, vector_width
+from ..values import Expr, cast, const, div, smaller
+from .workgroup import GpuDialect, Vectors, Workgroup, is_aligned, vector_width
 
 
 def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
@@ -21,7 +21,7 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         stride(name).equals(0)
         | every(
             [
-                skew(name).divisible(width * itemsize(dtype)),
+                is_aligned(name, dtype, width),
                 *(stride(name, axis).divisible(width) for axis in range(RANK - 1)),
             ]
         )

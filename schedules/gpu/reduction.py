@@ -22,7 +22,6 @@ from ..formula import (
     log2_up,
     most,
     power_of_two,
-    skew,
 )
 from ..kernel import Cells, Route
 from ..parameters import Parameters, Settings
@@ -260,7 +259,7 @@ class Tile:
         self.strips = ceil_div(INNER, self.width)
         straddles = INNER.equals(self.width) & (self.height > 0)
         starts = (N * INNER).divisible(vector) | (BATCH * OUTER).equals(1)
-        self.aligned = skew("x").divisible(vector * fold.itemsize) & (
+        self.aligned = is_aligned("x", fold.dtype, vector) & (
             INNER.divisible(vector) | (straddles & starts)
         )
 
