@@ -57,7 +57,7 @@ class Pool:
 
 
 class PooledBlock:
-    """`Pool.take` fills it in, since an `__init__` would add a third to its cost."""
+    """`Pool.take` fills it in, which spares every small call an `__init__`."""
 
     __slots__ = ("address", "idle", "size", "stream")
     address: int

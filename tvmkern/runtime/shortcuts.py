@@ -109,7 +109,7 @@ def _for_arrays(
             if getattr(x._view.owner, "stream", stream) != stream:
                 return MISSED
         for nbytes, layout in sizes:
-            view, array = new(View), new(Array)  # half the cost of calling the classes
+            view, array = new(View), new(Array)  # spares two calls of `__init__`
             view.owner = block = allocate(nbytes, stream)
             view.address = address = block.address
             view.backend, view.layout, view.writable, array._view = backend, layout, True, view

@@ -133,18 +133,18 @@ class Site:
         unless the work reads results and so may depend on them.
         """
         tape: _Tape = []
-        form, taped = None, tuple[View, ...]()
+        taped: Piece = ()
         for piece in pieces:
-            if form != (form := [(x.layout, x.address & 15) for x in piece]):
+            # After a failed check, the work itself runs and raises the error.
+            if tape and _form(piece) == _form(taped) and not self._replay(tape, taped, piece):
+                continue
+            tape, taped = [], piece
+            # With one owner, nothing would tell which piece an operand is a part of.
+            self._tape = tape if piece[0].owner is not piece[1].owner else None
+            work(*piece)
+            self._tape = None
+            if self.has_read:
                 tape.clear()
-            if not tape or self._replay(tape, taped, piece):
-                tape.clear()
-                # With one owner, nothing would tell which piece an operand is a part of.
-                self._tape, taped = tape if piece[0].owner is not piece[1].owner else None, piece
-                work(*piece)
-                self._tape = None
-                if self.has_read:
-                    tape.clear()
 
     def _replay(self, tape: _Tape, taped: Piece, piece: Piece) -> bool:
         """Stops, and tells, if a check fails."""
@@ -245,6 +245,11 @@ class Site:
                 self.copy(x, canonical.gathered(x.layout, axes, **needs)), axes, **needs
             )
         return x, found
+
+
+def _form(piece: Piece) -> list[tuple[Layout, int]]:
+    """All of a piece that a plan depends on."""
+    return [(view.layout, view.address & 15) for view in piece]
 
 
 def check_out(out: Layout, result: Layout) -> None:
