@@ -15,7 +15,7 @@ __all__ = ["FAMILIES", "dialect"]
 
 class CudaDialect(GpuDialect):
     def function(self, kernel: Kernel) -> tirx.PrimFunc:
-        """Every card holds 1024 threads, and nvcc spills registers to fit the residents."""
+        """Every card holds 1024 threads, and NVRTC spills registers to fit the residents."""
         assert isinstance(kernel, Workgroup)
         function, count = super().function(kernel), min(kernel.residents, 1024 // kernel.threads)
         if count > 1:

@@ -16,7 +16,7 @@ from tvm import te, tirx
 
 from .formula import BATCH, INNER, OUTER, Formula, N, Size, ceil_div, least, most, round_up
 from .instantiate import any_lane, fold_lanes, instantiate
-from .kernel import Cell, Kernel
+from .kernel import Cell, Cells, Kernel
 from .stages import Stage, bodies, element_type, inputs, results, tagged, upstream
 from .values import (
     Expr,
@@ -56,6 +56,14 @@ class Run:
         return self.lanes // self.sharing
 
 
+def _passes(outputs: Sequence[te.Tensor], tag: str) -> list[list[Stage]]:
+    """A stage that reads the result of another of its kind needs a second pass over the run."""
+    passes: list[list[Stage]] = [[], []]
+    for tensor in tagged(outputs, tag):
+        passes[len(tagged([tensor], tag)) > 1].append(Stage(tensor))
+    return passes
+
+
 class Fold:
     def __init__(self, outputs: Sequence[te.Tensor]) -> None:
         self.outputs = list(outputs)
@@ -66,10 +74,7 @@ class Fold:
         self.dtypes = [dtype for total in self.totals for dtype in total.dtypes]
         self.state_bytes = sum(max(itemsize(dtype), 4) for dtype in self.dtypes)
         self._given = {t.op.tag: t for t in upstream(outputs)}
-        # A run stage that reads another's result needs a second pass over the run.
-        self.passes: list[list[Stage]] = [[], []]
-        for tensor in tagged(outputs, "run"):
-            self.passes[len(tagged([tensor], "run")) > 1].append(Stage(tensor))
+        self.passes, self._reruns = _passes(outputs, "run"), _passes(outputs, "rerun")
 
     def empty(self, k: Kernel, lanes: int = 1) -> State:
         return [value for total in self.totals for value in total.identity(k, lanes)]
@@ -150,9 +155,22 @@ class Fold:
         return {self._given[tag]: fact for tag, fact in facts.items() if tag in self._given}
 
     def lift(self, k: Kernel, run: Run, found: dict[te.Tensor, Expr]) -> State:
-        """A run's results as a state."""
+        """A run's results as a state. Only a run that meets the guard is read again."""
+        guard = self._given.get("guard")
+        if guard is None:
+            return self._state(k, run, found)
+        unused = {s.tensors[0]: s.identity(k)[0] for stages in self._reruns for s in stages}
+        state = Cells(k, self._state(k, run, found | unused | {guard: const(False, "bool")}))
+        (is_met,) = instantiate(k, bodies([guard]), found | self._facts(run))
+        with k.when(any_lane(is_met)):
+            for stages in self._reruns:
+                found = found | self.sweep(k, stages, run, found)
+            state.set(self._state(k, run, found))
+        return state.get()
+
+    def _state(self, k: Kernel, run: Run, found: dict[te.Tensor, Expr]) -> State:
         sources = [source for total in self.totals for source in total.sources]
-        values = instantiate(k, sources, {**found, **self._facts(run)})
+        values = instantiate(k, sources, found | self._facts(run))
         return [k.let(splat(value, run.runs)) for value in values]
 
     def loads(self, state: State) -> dict[te.Tensor, Expr]:
@@ -196,11 +214,11 @@ class Parts:
         return Parts(chunk, stack, batch, pieces, pieces * most(ceil_div(batch, stack), 1))
 
     @staticmethod
-    def about(length: Size, multiple: Size) -> Parts:
+    def about(length: Size, multiple: Size, most_entries: Size = BATCH) -> Parts:
         """Even parts of at most about `length` elements, each chunk a multiple of `multiple`."""
         even = ceil_div(N, most(ceil_div(N, length), 1))
         chunk = round_up(most(even, 1), multiple)
-        return Parts.of(chunk, most(least(length // most(N, 1), BATCH), 1), BATCH)
+        return Parts.of(chunk, most(least(length // most(N, 1), BATCH, most_entries), 1), BATCH)
 
     @property
     def slots(self) -> Formula:

@@ -10,7 +10,7 @@ from .formula import symbol
 from .instantiate import any_lane, instantiate
 from .kernel import Cell, Kernel
 from .stages import Stage, bodies, element_type, inputs, results, tagged
-from .values import Expr, const, itemsize, nonzero, select, splat
+from .values import Expr, const, equal, itemsize, nonzero, select, splat
 
 RADIUS = symbol("radius")
 """At most n - 1."""
@@ -25,11 +25,18 @@ class Windows:
         self.term_type = self.stages[0].dtypes[0]
         self.halo = 2 * len(self.stages) * RADIUS
         """How many more elements a tile reads than it writes."""
+        self.gaps = tagged(outputs, "gap")
+        """If there is such a stage, the second window leaves out the places that the first did."""
 
-    def term(self, k: Kernel, value: Expr, index: int = 0) -> Expr:
+    def term(self, k: Kernel, value: Expr, index: int = 0, is_gap: Expr | None = None) -> Expr:
         """What stage `index` reduces, from an element or from the previous stage's result."""
         source = self.stages[index - 1].tensors[0] if index else self.x
-        return self.stages[index].source(k, {source: value})[0]
+        gaps = dict.fromkeys(self.gaps, const(False, "bool") if is_gap is None else is_gap)
+        return self.stages[index].source(k, {source: value, **gaps})[0]
+
+    def is_gap(self, k: Kernel, first_term: Expr) -> Expr | None:
+        """Whether the first stage leaves a place out; None if the expression does not ask."""
+        return equal(first_term, self.stages[0].identity(k)[0]) if self.gaps else None
 
     def output(self, k: Kernel, value: Expr, position: Expr) -> Expr:
         place = (self.out.op.axis[1].var, position)

@@ -38,9 +38,17 @@ def load(path: Path) -> Array:
         with path.open("rb") as file:
             data = np.lib.format.read_array(file)
     except ValueError as error:
-        raise ValueError(f"{path} is not a whole .npy file of numbers ({error})") from None
+        raise ValueError(
+            f"{path} is not a whole .npy file of numbers ({error}); to convert a text file, use "
+            f"np.save('spectra.npy', np.loadtxt({str(path)!r})), with its delimiter= and skiprows="
+        ) from None
     if data.dtype.kind not in "iuf" or not data.ndim or not data.size:
         raise ValueError(f"{path} holds {data.dtype} of shape {data.shape}, not spectra")
+    if data.shape[-1] < 10 < max(data.shape):
+        raise ValueError(
+            f"{path} has shape {data.shape}, but the spectra must lie along the last axis; "
+            "from a table of x and y, save the column of y"
+        )
     return data.reshape(-1, data.shape[-1]).astype(np.result_type(data, np.float32))
 
 
@@ -82,17 +90,28 @@ def plot(path: Path, spectra: Array, baselines: Array, corrected: Array, peaks: 
     figure.savefig(path, dpi=110)
 
 
+def first_run(spectra: Array, window: int, where: str) -> tuple[tk.Array, tuple[tk.Array, ...]]:
+    """The spectra on the device; and their baselines, the corrected spectra and the peaks."""
+    resident = tk.asarray(spectra, where)
+    device, best = resident.device, tk.devices()[0]
+    print(f"Running on {device}: {device.name} ({device.arch})", flush=True)
+    if where == "auto" and device != best:
+        print(f"`tvmkern info` says why {best} was passed over.")
+    return resident, (tk.opening(resident, window), *with_tvmkern(resident, window))
+
+
 def run(options: argparse.Namespace) -> None:
     spectra = load(options.spectra) if options.spectra else generate()
     count, length = spectra.shape
     window = (length // 10 if options.window is None else options.window) | 1
-    resident = tk.asarray(spectra, options.device)
-    device = resident.device
     print(f"{count} spectra of {length} {spectra.dtype} channels, window {window}")
-    print(f"Running on {device}: {device.name} ({device.arch})")
-    print("The first run compiles its kernels, which takes a few seconds.", flush=True)
-
-    results = (tk.opening(resident, window), *with_tvmkern(resident, window))
+    try:
+        resident, results = first_run(spectra, window, options.device)
+    except (tk.DeviceError, tk.KernelNotBuiltError, MemoryError) as error:
+        if options.device != "auto":
+            raise
+        print(f"That failed, so the CPU takes over: {error}")
+        resident, results = first_run(spectra, window, "cpu")
     found = [each.numpy() for each in results]
     expected = with_scipy(spectra, window)
     for name, ours, theirs in zip(("openings", "spectra", "peaks"), found, expected, strict=True):

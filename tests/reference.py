@@ -51,10 +51,13 @@ def _accumulator(dtype):
     return np.finfo(np.promote_types(dtype, "float32"))
 
 
+def _bound(dtype):
+    return 1e-13 if dtype == "float64" else 1e-5
+
+
 def _error_of_sum(scale, dtype):
     """The contract's bound for a sum whose terms' magnitudes add up to `scale`."""
-    bound = (1e-13 if dtype == "float64" else 1e-5) * scale
-    return np.where(scale > _accumulator(dtype).max / 2, np.inf, bound)
+    return np.where(scale > _accumulator(dtype).max / 2, np.inf, _bound(dtype) * scale)
 
 
 def _adding(function, x, axis=None, *, dtype=None, **options):
@@ -84,22 +87,22 @@ def _mean(add, x, axis=None, *, keepdims=False):
         raise ValueError("empty axis")
     total = _adding(add, x, axis, dtype=_real(x), keepdims=keepdims)
     count = add(np.where(np.isnan(x), np.nan, 1), axis, keepdims=keepdims)
-    return Expected(total.value / count, total.dtype, total.tolerance / count)
+    # A mean always fits, even where the sum does not.
+    scale = add(_magnitudes(_precise(x, total.dtype)), axis, keepdims=keepdims)
+    return Expected(total.value / count, total.dtype, _bound(total.dtype) * scale / count)
 
 
 def _variance(function, root, x, axis=None, *, keepdims=False, ddof=0):
-    dtype, n = _real(x), _length(x, axis)
+    dtype = _real(x)
     x, limits = _precise(x, dtype), _accumulator(dtype)
     centre = np.nan_to_num(np.nanmean(x, axis, keepdims=True), posinf=0, neginf=0)
     value = function(x - centre, axis, keepdims=keepdims, ddof=ddof)
     largest = _magnitudes(x).max(axis, keepdims=keepdims, initial=0)
     # Relative to the variance itself, however far from zero the data lies.
-    error = 2 * _error_of_sum(value, dtype) + (4 * limits.eps * largest) ** 2 * 1e-3 + limits.tiny
+    error = 2 * _bound(dtype) * value + (4 * limits.eps * largest) ** 2 * 1e-3 + limits.tiny
     error = np.where(np.isfinite(value), error, 0)
-    error = np.where(4 * n * largest**2 > limits.max, np.inf, error)
     if root:
         value, error = np.sqrt(value), 2 * (np.sqrt(value + error) - np.sqrt(value))
-        error = np.where(4 * n * largest**2 > limits.max, np.inf, error)
     return Expected(value, dtype, error)
 
 
@@ -188,7 +191,10 @@ def _sizes(x, window, axis, nan_policy):
 
 def _extremes(stages, x, window, axis=-1, *, nan_policy="raise"):
     sizes = _sizes(x, window, axis, nan_policy)
+    gaps = np.isnan(x) & (nan_policy == "omit")
     for largest in stages:
+        if gaps.any():
+            x = np.where(gaps, x.dtype.type(np.nan), x)
         for size, along in sizes:
             x = _filter(x, size, along, largest, nan_policy == "omit")
     return _exact(x)
@@ -219,7 +225,7 @@ def _moving_mean(x, window, axis=-1, *, nan_policy="raise"):
         found = np.isnan(x) if np.isnan(special) else x == special
         if found.any():
             value = value + np.where(sums(found), special, 0)
-    return Expected(value, dtype, _error_of_sum(sums(_magnitudes(x)), dtype) / count)
+    return Expected(value, dtype, _bound(dtype) * sums(_magnitudes(x)) / count)
 
 
 def _saturating(sign, a, b):

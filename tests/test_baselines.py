@@ -59,6 +59,18 @@ def test_generated_spectra_along_any_axis(device, method, n, window):
     assert_close(METHODS[method](x.T.copy(), window, 0, device=device), wanted.T, x)
 
 
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [("mor", {}), ("imor", {"tol": 0}), ("imor", {"tol": 1e-6}), ("rolling_ball", {})],
+)
+@pytest.mark.parametrize("level", [1000, -1000])
+def test_far_from_zero_only_the_result_is_rounded(device, method, options, level):
+    x = (level + np.random.default_rng(0).random((3, 400))).astype(np.float32)
+    found = METHODS[method](x, 41, device=device, **options)
+    error = abs(found - expected(method, x, 41, **options)).max()
+    assert error <= 1e-5 * np.ptp(x) + np.spacing(np.float32(1000)) / 2
+
+
 @pytest.mark.parametrize("smooth_window", [1, 3, 10, 101, 701])
 def test_smooth_window(device, smooth_window):
     x = generated(3, 300)

@@ -50,7 +50,7 @@ np.savez(
     argmax=evaluate("argmax.uint8.int64", x, (2, 3)),
     var=evaluate("var.float32.float32", real, (2, 3), ddof=1.0, root=False),
     cumsum=evaluate("cumsum.uint8.uint64", x, x.shape, exclusive=0),
-    opening=evaluate("opening.float32.float32", real, x.shape, radius=3, omit=False),
+    opening=evaluate("opening.float32.float32", real, x.shape, radius=3),
     bincount=evaluate("bincount.uint8.int64", x, (2, 3, 200), bins=200),
 )
 """

@@ -1,5 +1,8 @@
 """Finding Vulkan devices, and what happens when something is missing."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -94,3 +97,15 @@ def test_schedules_assume_the_limits_that_are_checked(hardware):
     for arch, limits in hardware.ARCHITECTURES.items():
         assumed = dialect(arch)
         assert (assumed.warp, assumed.shared_bytes, assumed.max_threads) == limits
+
+
+def test_a_portability_driver_is_listed(hardware, tmp_path):
+    """MoltenVK's manifest has this key, for which the loader hides it unless it is asked."""
+    manifests = [*Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")]
+    if not manifests:
+        pytest.skip("lavapipe is not installed")
+    manifest = json.loads(manifests[0].read_text())
+    manifest["file_format_version"], manifest["ICD"]["is_portability_driver"] = "1.0.1", True
+    (path := tmp_path / "icd.json").write_text(json.dumps(manifest))
+    script = "print(tk.asarray(np.uint8([7]), 'vulkan').numpy())"
+    assert run(script, VK_DRIVER_FILES=str(path), VK_ICD_FILENAMES=str(path)) == "[7]\n"

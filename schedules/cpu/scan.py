@@ -11,20 +11,26 @@ from ..formula import INNER, OUTER, N, Size, ceil_div, choose, least, round_up
 from ..kernel import Cell, Cells, Route
 from ..parameters import Parameters, Settings
 from ..prefix import Scan
-from ..values import Expr, itemsize, select, shuffle, smaller, splat
+from ..values import Expr, div, itemsize, select, shuffle, smaller, splat
 from .rows import rows
 from .tasks import CpuDialect, States, Tasks, workers_for
 
 
 def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
     scan = Scan(outputs)
-    # With fewer rows than threads, rows are cut into parts whose states a reduction finds first.
-    workers = workers_for(_work(scan))
-    parts = Parts.of(round_up(ceil_div(N, choose(workers > OUTER, workers, 1)), 64))
-    totals = rows(dialect, scan, {"unroll": 4, "prefetch": 0}, parts)
+    # With fewer rows than threads, rows are cut into parts, which need the state before them.
+    p, workers = settings["rows"], workers_for(_work(scan))
+    run = dialect.lanes(scan.term_type, p["unroll"]) * DEPTH
+    parts = Parts.of(round_up(ceil_div(N, choose(workers > OUTER, workers, 1)), run))
+    if "float" in scan.term_type:
+        # Rounding must not depend on the cut, so the scan's own sums find every run's state.
+        pieces = Parts.of(run)
+        totals = _rows(dialect, scan, p, parts, pieces, only_totals=True)
+    else:
+        pieces, totals = parts, rows(dialect, scan, {"unroll": 4, "prefetch": 0}, parts)
     return [
         Route("direct", choose(INNER.equals(1), N < 16, INNER < 8), [_direct(dialect, scan)]),
-        Route("rows", INNER.equals(1), [totals, _rows(dialect, scan, settings["rows"], parts)]),
+        Route("rows", INNER.equals(1), [totals, _rows(dialect, scan, p, parts, pieces)]),
         Route("columns", 1, [_columns(dialect, scan, settings["columns"])]),
     ]
 
@@ -63,16 +69,31 @@ def _direct(dialect: CpuDialect, scan: Scan) -> Tasks:
     return k
 
 
-def _rows(dialect: CpuDialect, scan: Scan, p: Parameters, parts: Parts) -> Tasks:
-    """A vector scans itself in log(lanes) shifts; only its last lane is carried to the next."""
-    lanes = dialect.lanes(scan.term_type, p["unroll"])
-    k = Tasks(dialect, "scan", OUTER * parts.count, _work(scan), lanes)
+def _rows(
+    dialect: CpuDialect,
+    scan: Scan,
+    p: Parameters,
+    parts: Parts,
+    pieces: Parts,
+    *,
+    only_totals: bool = False,
+) -> Tasks:
+    """A vector scans itself in log(lanes) shifts; only its last lane is carried to the next.
+
+    A part starts from the states of the `pieces` before it. With `only_totals` those are runs, and
+    the kernel stores their states and no results.
+    """
+    lanes, tasks = dialect.lanes(scan.term_type, p["unroll"]), OUTER * parts.count
+    tasks = choose(parts.count > 1, tasks, 0) if only_totals else tasks
+    k = Tasks(dialect, "totals" if only_totals else "scan", tasks, _work(scan), lanes)
     x, out = k.buffer("x", scan.dtype), k.buffer("out", scan.result)
     row, part = k.split(k.task, k.size(parts.count))
     _, _, begin, count = parts.bounds(k, part)
-    state, partial = Cells(k, scan.empty(k)), States.partial(k, scan.dtypes, 0)
-    with k.loop(k.task - part, k.task) as earlier:
-        state.set(scan.merge(k, state.get(), partial.load(earlier)))
+    partial = States.partial(k, scan.dtypes, choose(parts.count > 1, pieces.slots, 0))
+    state, first_piece = Cells(k, scan.empty(k)), k.let(row * k.size(pieces.count))
+    if not only_totals:
+        with k.loop(0, part * k.size(parts.chunk // pieces.chunk)) as earlier:
+            state.set(scan.merge(k, state.get(), partial.load(first_piece + earlier)))
     (zero,), exclusive = scan.prefix.identity(k), k.scalar("exclusive", "bool")
 
     def shifted(vector: Expr, by: int) -> Expr:
@@ -87,11 +108,15 @@ def _rows(dialect: CpuDialect, scan: Scan, p: Parameters, parts: Parts) -> Tasks
                 for step in range(lanes.bit_length() - 1):
                     local = scan.prefix.join(k, shifted(local, 1 << step), local)
                 previous = shifted(local, 1)
-            prefix = scan.prefix.join(k, carry.get(), k.let(select(exclusive, previous, local)))
-            out[first + i] = scan.output(k, before, prefix)
+            if not only_totals:
+                own = k.let(select(exclusive, previous, local))
+                out[first + i] = scan.output(k, before, scan.prefix.join(k, carry.get(), own))
             last = k.let(shuffle([local], [lanes - 1])) if width > 1 else local
             carry.set(scan.prefix.join(k, carry.get(), last))
-        state.set(scan.merge(k, before, scan.state_of(k, carry.get())))
+        if only_totals:
+            partial[first_piece + div(at, lanes * DEPTH)] = scan.state_of(k, carry.get())
+        else:
+            state.set(scan.merge(k, before, scan.state_of(k, carry.get())))
     return k
 
 

@@ -66,8 +66,10 @@ def _short(dialect: CpuDialect, windows: Windows) -> Tasks:
                     place < cast(place_type, n - d), source.load(margin + i + d, lanes), pad
                 )
                 found.set(stage.join(k, found.get(), k.let(left), k.let(right)))
-            is_last = index + 1 == len(windows.stages)
-            target[margin + i] = found.get() if is_last else windows.term(k, found.get(), index + 1)
+            if index + 1 < len(windows.stages):
+                is_gap = windows.is_gap(k, source.load(margin + i, lanes))
+                found.set(windows.term(k, found.get(), index + 1, is_gap))
+            target[margin + i] = found.get()
     for i, width in k.overlapping_vectors(count, lanes):
         position = k.let(cast("int64", places_at(i, width)))
         out[first + i] = windows.output(k, target.load(margin + i, width), position)
@@ -134,12 +136,22 @@ class _Tiles:
             if index + 1 < count:
                 with k.loop(0, extent - 2 * self.radius * self.width, self.lanes) as slot:
                     self.tile[slot] = windows.term(k, read(slot, self.lanes), index + 1)
+                if windows.gaps:
+                    self._each(self.radius, self._empty_gaps)
 
         def store(slot: Expr, address: Expr, position: Expr, lanes: int) -> None:
             out[address] = windows.output(k, read(slot, lanes), position)
 
         self._each(const(0), store)
         return k
+
+    def _empty_gaps(self, slot: Expr, address: Expr, position: Expr, lanes: int) -> None:
+        """The tile no longer holds the first stage's terms, so the input is read again."""
+        k, windows = self.k, self.windows
+        first_term = windows.term(k, k.buffer("x", windows.dtype).load(address, lanes))
+        self.tile[slot] = windows.term(
+            k, self.tile.load(slot, lanes), 1, windows.is_gap(k, first_term)
+        )
 
     def _bounds(self, margin: Expr) -> tuple[Expr, Expr, Expr]:
         """With `margin` more on both sides: the tile's first position, and its part of the line."""

@@ -49,7 +49,7 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         step = dialect.fit_threads(p["threads"]) * _unroll(p, width) * width
         wanted = ceil_div(BATCH * N, ceil_div(UNITS * p["waves"], OUTER))
         length = choose(8 * step >= BATCH * N, 8 * step, clamp(wanted, 2 * step, MAX_STEPS * step))
-        parts = Parts.about(length, step)
+        parts = Parts.about(length, step, MAX_STEPS)
         return Route(regime, when, [rows(dialect, fold, p, parts), _merge(dialect, fold, parts)])
 
     def by_columns(regime: str, when: Callable[[Tile], Size]) -> Route:
@@ -268,7 +268,7 @@ class Tile:
         wanted = ceil_div(BATCH * N, ceil_div(UNITS * self.p["waves"], OUTER * self.strips))
         # The parts' states stay within a thirty-second of the input's size.
         floor = most(2 * step, 32 * self.fold.state_bytes // self.fold.itemsize)
-        return Parts.about(most(least(wanted, MAX_STEPS * step), floor), self.height)
+        return Parts.about(most(least(wanted, MAX_STEPS * step), floor), self.height, MAX_STEPS)
 
 
 def columns(tile: Tile, parts: Parts) -> Workgroup:
@@ -316,7 +316,7 @@ def columns(tile: Tile, parts: Parts) -> Workgroup:
         # Bytes are limited by instructions, so their whole runs get a loop without tests.
         whole = k.let(steps & -unroll) if fold.itemsize == 1 else 0
         if fold.itemsize == 1:
-            # With several sums, nvcc spaces the loads out to save registers unless it may use more.
+            # With several sums, NVRTC spaces loads out to save registers unless it may use more.
             if sum(not stage.is_("idempotent") for stage in fold.passes[0]) > 1:
                 k.residents = 1024 // tile.threads
             with k.loop(0, whole, unroll) as at:

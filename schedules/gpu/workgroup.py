@@ -28,7 +28,10 @@ Merge = Callable[[Kernel, list[Expr], list[Expr]], list[Expr]]
 QUAD = 4
 """Elements in the aligned vector that short rows and strips move as."""
 MAX_STEPS = 1024
-"""The most times that a thread repeats its main loop. Software Vulkan drivers end long loops."""
+"""The most times that a thread repeats an outer loop, over tiles or over batch entries.
+
+Mesa's lavapipe silently ends a thread's loops once they have run 65,535 times between them.
+"""
 
 
 @dataclass(frozen=True)

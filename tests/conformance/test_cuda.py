@@ -1,5 +1,6 @@
 """Sharing a CUDA device with PyTorch and CuPy: their memory, their streams and DLPack."""
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
@@ -8,6 +9,9 @@ from numpy.testing import assert_array_equal
 
 import tvmkern as tk
 from tests import reference
+from tests.system.sandbox import wait_until
+from tests.vulkan_support import run
+from tvmkern import cli
 
 from . import data
 from .harness import assert_matches, only_on, results
@@ -116,6 +120,61 @@ def test_a_result_is_ready_on_any_other_stream(torch, zeros, consumer):
     read = {"numpy": tk.Array.numpy, "operation": tk.sum, "dlpack": torch.from_dlpack}[consumer]
     with torch.cuda.stream(torch.cuda.Stream()):
         assert float(read(total)) == 1 << 20
+
+
+def test_a_borrowed_input_lives_until_it_has_been_read(torch, zeros):
+    """The tensor's memory is reused in the order of a stream that the kernel is not on."""
+    for wrap in (tk.asarray, Foreign):
+        x = wrap(torch.ones_like(zeros))
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            tk.sum(x)
+            torch.cuda._sleep(_BUSY_CYCLES)
+            total = tk.sum(x)
+        del x
+        reused = [torch.zeros_like(zeros) for _ in range(4)]
+        assert float(total) == 1 << 20
+        del reused
+
+
+def test_a_borrowed_input_is_let_go_afterwards(torch, zeros):
+    before = torch.cuda.memory_allocated()
+    assert float(tk.sum(Foreign(torch.ones_like(zeros)))) == 1 << 20
+    wait_until(lambda: torch.cuda.memory_allocated() == before)
+
+
+def test_jax_may_go_on_working(device, monkeypatch):
+    only_on(device, "cuda")
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jnp = pytest.importorskip("jax.numpy")
+    x = data.walk((2000, 9000), "float32")
+    wanted, resident = tk.opening(2 * x, 3001, device=device), jnp.asarray(x)
+    for _ in range(5):
+        found = []
+        for _ in range(8):
+            found.append(tk.opening(resident * 2, 3001, nan_policy="propagate"))
+            (resident * -3).block_until_ready()
+        assert all(np.array_equal(each.numpy(), wanted) for each in found)
+
+
+def test_each_thread_has_its_own_per_thread_stream(cupy):
+    """A whole reduction keeps its parts in scratch memory between two launches."""
+
+    def work(value):
+        with cupy.cuda.Stream.ptds:
+            x = cupy.full(1 << 22, value, cupy.uint8)
+            return {int(total) for total in [tk.sum(x) for _ in range(300)]}
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, range(8))) == [{value << 22} for value in range(8)]
+
+
+def test_ptx_runs_where_the_machine_code_does_not(device, tmp_path):
+    only_on(device, "cuda")
+    options = ["--op", "sum", "--dtype", "float32", "--out", str(tmp_path)]
+    assert not cli.main(["build", "--target", "cuda:sm_75", *options])
+    script = f"print(tk.sum(np.ones(99_999, np.float32), device='{device}'))"
+    assert run(script, TVMKERN_BUNDLE=str(tmp_path), TVMKERN_NO_COMPILE="1") == "99999.0\n"
 
 
 def test_operands_on_the_host_and_the_device_do_not_mix(torch):

@@ -57,6 +57,26 @@ def test_nan_in_a_window(device, policy, answer):
     assert_array_equal(tk.moving_max(x, 3, nan_policy=policy, device=device), answer)
 
 
+def test_a_peak_survives_its_padding(device):
+    found = tk.white_tophat(np.float32([0, 0, 9, nan, nan]), 3, nan_policy="omit", device=device)
+    assert_array_equal(found, [0, 0, 9, nan, nan])
+
+
+def test_the_statistics_of_a_fill_value(device):
+    found = tk.stats(np.full(64, 9.96921e36, np.float32), device=device)
+    assert (found.mean, found.std) == (np.float32(9.96921e36), 0)
+
+
+def test_a_sum_over_many_short_stretches(device):
+    found = tk.sum(np.ones((10000, 2, 4), np.uint8), axis=(0, 2), device=device)
+    assert found.tolist() == [40000, 40000]
+
+
+def test_a_histogram_wider_than_float16(device):
+    counts, _ = tk.histogram(np.float16([-40000, 100, 40000]), 4, device=device)
+    assert counts.tolist() == [1, 0, 1, 1]
+
+
 def test_a_window_longer_than_the_axis(device):
     assert tk.moving_min([3, 1, 2], 5, device=device).tolist() == [1, 1, 1]
 

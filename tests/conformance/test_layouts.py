@@ -83,6 +83,29 @@ def test_out_aliases_the_input(device, name, alias):
     assert_all_match(getattr(tk, name)(x, *args, **kwargs, out=out), wanted)
 
 
+@pytest.mark.parametrize("view", ["same", "reversed", "strided", "swapped"])
+@pytest.mark.parametrize(
+    "name", ["opening", "moving_max", "moving_mean", "white_tophat", "mor_baseline", "nanargmax"]
+)
+def test_an_error_leaves_an_input_under_out_intact(device, name, view):
+    memory = np.float32([[1, 3, 4, 5, 6, 7], [np.nan] * 6, [2] * 6])
+    if view == "swapped" and device.kind != "cpu":
+        pytest.skip("only host memory has a byte order")
+    memory = memory.byteswap() if view == "swapped" else memory
+    before, both = memory.tobytes(), put(memory, device)
+    x = {"same": both, "reversed": both[:, ::-1], "strided": both[:, ::2]}.get(view)
+    x = memory.view(">f4") if x is None else x
+    if name == "nanargmax":
+        if device.kind != "cpu":
+            pytest.skip("a tk.Array has no view as another dtype")
+        arguments, out = (1,), memory[0].view(np.int64)
+    else:
+        arguments, out = (3,), both.reshape(-1)[: x.size].reshape(x.shape)
+    with pytest.raises(ValueError, match="nan"):
+        getattr(tk, name)(x, *arguments, out=out)
+    assert host(both).tobytes() == before
+
+
 @pytest.mark.sanitize
 def test_a_long_scan_in_place(device):
     for shape in [(600_001,), (20_001, 3)]:

@@ -1,10 +1,12 @@
 """Every operation in every dtype, in every regime and at every tile edge."""
 
+import numpy as np
 import pytest
 
 import tvmkern as tk
 from tvmkern._api.explain import rehearse
 
+from . import data
 from .calls import FAMILIES, FEATURED, PAIRS, calls
 from .harness import check
 
@@ -32,3 +34,22 @@ def test_the_cases_reach_every_regime(device, name, dtype):
                 reached.add(step.launches.regime)
                 offered |= {route["regime"] for route in step.launches.module.header["routes"]}
     assert reached == offered != set()
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [
+        ((300_000, 2, 15), (0, 2)),
+        ((200_000, 3, 2), (0, 2)),
+        ((100_000, 2, 2, 4), (0, 2)),
+        ((70_000, 2, 3, 33), (0, 2)),
+        ((3_000_000, 3), 0),
+        ((100_000, 65), 0),
+    ],
+)
+def test_no_thread_loops_for_too_long(device, shape, axis):
+    """lavapipe would end its loops early, and say nothing."""
+    x = data.noise(shape, "uint8")
+    check(device, "sum", x, axis)
+    if axis == 0:
+        check(device, "cumsum", x, axis, dtype=np.uint8)

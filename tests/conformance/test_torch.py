@@ -101,6 +101,46 @@ def test_unsupported_tensors_are_named(device, make, message):
         tk.sum(make().to(str(device)))
 
 
+@pytest.mark.parametrize("wrap", [lambda x, device: x, tk.asarray], ids=["tensor", "tk"])
+def test_autograd_learns_that_out_has_changed(device, wrap):
+    weights, saved = (tensor(np.ones(4, np.float32), device) for _ in range(2))
+    loss = (weights.requires_grad_() * saved).sum()
+    tk.cumsum(saved, out=wrap(saved, device))
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        x = torch.ones_like(saved)
+        assert tk.cumsum(x, out=x).tolist() == [1, 2, 3, 4]
+
+
+def _with_a_tangent(function, x):
+    with torch.autograd.forward_ad.dual_level():
+        return function(torch.autograd.forward_ad.make_dual(x, x))
+
+
+def _make_fx(function, x):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    return make_fx(function)(x)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize(
+    ("transform", "message"),
+    [
+        (torch.jit.trace, "cannot be traced"),
+        (_make_fx, "cannot be traced"),
+        (_with_a_tangent, "forward gradient"),
+        (lambda function, x: torch.vmap(function)(x), "no memory of its own"),
+    ],
+)
+def test_a_transform_that_would_not_see_the_kernel_is_refused(device, transform, message):
+    x = tensor(np.ones((3, 4), np.float32), device)
+    assert tk.sum(x, -1).tolist() == [4] * 3  # a remembered call must be refused too
+    with pytest.raises(TypeError, match=message):
+        transform(lambda t: tk.sum(t, -1), x)
+
+
 def as_bfloat16(wanted):
     """An expectation in float32, with the rounding to bfloat16 allowed for."""
     if wanted.dtype != np.float32:

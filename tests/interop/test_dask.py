@@ -159,3 +159,18 @@ def test_kernels_stay_on_the_thread_of_their_task(monkeypatch):
     if not callers:
         pytest.skip("with one thread allowed, no kernel would be shared anyway")
     assert callers == {(threading.current_thread(), True)}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("chunks", [1, 7, 40])
+def test_a_mean_or_deviation_that_fits_is_finite(dtype, chunks):
+    largest = np.finfo(dtype).max
+    x = np.array([[0.9] * 60, [0.9, -0.9, 0.5] * 20, [0.9] * 30 + [-0.9] * 30], dtype)
+    lazy = da.from_array(x * largest, chunks=(3, chunks))
+    found = tk.stats(lazy, 1)
+    for results, wanted in (
+        ((tk.mean(lazy, 1), tk.nanmean(lazy, 1), found.mean), x.mean(1)),
+        ((tk.std(lazy, 1), tk.nanstd(lazy, 1), found.std), x.std(1)),
+    ):
+        for each in results:
+            np.testing.assert_allclose(each.compute() / largest, wanted, atol=1e-6)

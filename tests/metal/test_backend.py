@@ -75,6 +75,21 @@ def test_running_out_of_memory_leaves_the_device_usable(device, backend, driver)
     check(device, "sum", np.float32([1, 2, 3]))
 
 
+def test_a_failure_of_the_gpu_loses_only_what_it_was_to_write(device, driver):
+    x = tk.asarray(np.float32([1, 2, 3]), device)
+    earlier = tk.sum(x)
+    device.synchronize()
+    driver.has_failed = True
+    dropped = tk.sum(x[1:])
+    with pytest.raises(tk.DeviceError, match="Timeout"):
+        dropped.numpy()
+    for use in (tk.Array.numpy, tk.sum):
+        with pytest.raises(tk.DeviceError, match="was lost"):
+            use(dropped)
+    del dropped
+    assert [float(each) for each in (earlier, tk.sum(x[1:]), tk.sum(x[2:]))] == [6, 5, 3]
+
+
 def test_buffers_are_reused_and_given_back(device, backend):
     x = np.ones(100, np.float32)
     tk.sum(x, device=device)

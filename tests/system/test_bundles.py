@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shlex
 import shutil
 import signal
 from pathlib import Path
@@ -143,6 +144,30 @@ def test_building_again_repairs_a_bundle_and_then_does_nothing(warm, copy):
     assert "0 built, 2 up to date" in warm.command(*build)
     assert contents(copy.folder) == before
     assert "4 modules from" in warm.command("info")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "tk.white_tophat(np.uint8([1, 9, 1]), 3)",
+        "tk.cumsum(np.uint8([1, 2]), dtype=np.int16)",
+    ],
+)
+def test_the_command_that_a_miss_names_mends_the_bundle_in_one_go(sandbox, make_bundle, cpu, call):
+    def main(call):
+        try:
+            print(np.asarray(eval(call)))
+        except tk.KernelNotBuiltError as error:
+            print(error)
+
+    oldest = cpu.targets[-1]
+    folder = shutil.copytree(make_bundle([KERNEL], [oldest]), sandbox.folder / "my kernels")
+    advice = sandbox.only(folder).call(main, call)
+    _, *command = shlex.split(advice.split("run: ")[1])
+    assert command[:5] == ["build", "--target", str(oldest), "--op", call[3 : call.index("(")]]
+    sandbox.command(*command)
+    shutil.rmtree(sandbox.cache)
+    assert sandbox.call(main, call).startswith("[")
 
 
 def test_a_killed_build_leaves_the_bundle_as_it_was(warm, copy):

@@ -99,6 +99,26 @@ def test_a_damaged_module_is_rebuilt(warm):
     assert path.stat().st_size > 5000
 
 
+@pytest.mark.parametrize("mode", [0o646, 0o664])
+def test_a_module_that_others_can_write_is_built_anew(warm, mode):
+    (path,) = _modules(warm, "saturating_add.*")
+    path.chmod(mode)
+    warm.env["TVMKERN_NO_COMPILE"] = "1"
+    assert warm.call(programs.fail_to_add).startswith("KernelNotBuiltError")
+    del warm.env["TVMKERN_NO_COMPILE"]
+    assert warm.call(programs.add) == str(path)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o644
+
+
+def test_an_unreadable_tuning_log_is_passed_over(warm):
+    logs = warm.cache / "tuning_logs"
+    (logs / "folder.jsonl").mkdir(parents=True)
+    (logs / "link.jsonl").symlink_to("nowhere")
+    (logs / "deep.jsonl").write_text("[" * 100_000)
+    warnings = finish(warm.begin(programs.add)).stderr
+    assert all(f"{name}.jsonl: passing over" in warnings for name in ("folder", "link", "deep"))
+
+
 def test_the_command_that_a_miss_names_builds_it_once(sandbox):
     sandbox.env["TVMKERN_NO_COMPILE"] = "1"
     name, *arguments = sandbox.call(programs.fail_to_add).split("run: ")[1].split()
@@ -146,4 +166,4 @@ def test_the_key_covers_every_source_that_shapes_a_module(tmp_path, monkeypatch)
     for path in tmp_path.rglob("*.py"):
         before = digests()
         path.write_text(path.read_text() + "\n")
-        assert digests() != before or path.name in ("serve.py", "__init__.py"), path
+        assert digests() != before or path.name in ("serve.py", "tools.py", "__init__.py"), path

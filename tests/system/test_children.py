@@ -167,3 +167,38 @@ def test_a_crash_of_the_compiler_is_one_line(sandbox):
     (line,) = sandbox.call(programs.fail_to_add).splitlines()
     assert line.startswith("KernelNotBuiltError: cannot build saturating_add.uint8.uint8")
     assert "status 7 (out of luck)" in line
+
+
+def test_a_signal_handler_may_compile_during_a_compilation(sandbox):
+    def main():
+        signal.signal(signal.SIGUSR1, lambda *_: print(tk.saturating_add(np.uint8([255]), 2)))
+        print(tk.saturating_add(np.int8([1]), 2))
+
+    def interrupt_once(event, arguments):
+        if event == "import" and arguments[0] == "tvm" and not os.path.exists("sent"):
+            os.mkdir("sent")
+            os.kill(os.getppid(), signal.SIGUSR1)
+
+    sandbox.audit(interrupt_once)
+    assert sandbox.call(main) == "[255]\n[3]"
+
+
+def test_a_terminal_is_told_of_a_long_compilation(sandbox):
+    def main():
+        reader, terminal = os.openpty()
+        os.dup2(terminal, 2)
+        for _ in range(2):
+            tk.saturating_add(np.uint8([1]), 2)
+        os.write(2, b"end\n")
+        said = b""
+        while b"end" not in said:
+            said += os.read(reader, 1000)
+        print(said.decode())
+
+    def dawdle(event, arguments):
+        if event == "import" and arguments[0] == "tvm":
+            time.sleep(1.1)
+
+    sandbox.audit(dawdle)
+    notice, _ = sandbox.call(main).splitlines()
+    assert notice.startswith("tvmkern: compiling saturating_add.uint8.uint8 for cpu:")

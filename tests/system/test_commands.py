@@ -78,12 +78,29 @@ def test_the_output_may_be_the_input_or_a_link_and_keeps_its_mode():
         ("cumsum bytes.npy --exclusive", [0, 1, 201, 204]),
         ("moving_min x.npy --window 3,3 --axis 0,1", [[2, 2, 1, 1]] * 2),
         ("moving_min nan.npy --window 3 --nan-policy omit", [1, 1]),
+        ("nanmax nan.npy --initial -inf", 1),
+        ("sum bytes.npy --axis -2,-1", 207),
+        ("histogram bytes.npy --bins 1 --range -1e3 4", [(3, -1000, 4)]),
         ("histogram bytes.npy --bins 2 --range 0 4", [(1, 0, 2), (2, 2, 4)]),
     ],
 )
 def test_results_are_saved_as_one_array(line, expected):
     run(line, "-o", "out.npy")
     assert np.load("out.npy").tolist() == expected
+
+
+@pytest.mark.parametrize("name", ["result.out", "scan.2", "result.NPY"])
+def test_a_suffix_that_names_no_other_format_is_kept(name):
+    run("sum bytes.npy -o", name)
+    assert np.load(name) == 207
+
+
+def test_a_warning_is_one_line_in_flags(capsys):
+    np.save("table.npy", np.ones((99, 2), np.float32))
+    run("opening table.npy --window 61 -o out.npy")
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "--window 61 is far longer" in line
+    assert "pass --axis 0 (or --axis -1 to" in line
 
 
 def test_statistics_are_records_or_lines(capsys):
@@ -99,11 +116,23 @@ def test_every_argument_of_every_operation_has_a_flag():
     assert names - {"x", "a", "b", "out", "dim"} == set(cli.run._OPTIONS)
 
 
+def write_header(file, text):
+    file.write(b"\x93NUMPY\1\0" + len(text).to_bytes(2, "little") + text.encode())
+
+
 @pytest.mark.parametrize(
     ("write", "cause"),
     [
         (lambda file: None, "empty"),
-        (lambda file: file.write(b"1,2,3\n4,5,6\n"), "not a .npy file"),
+        (lambda file: file.write(b"1,2,3\n4,5,6\n"), "np.save('bad.npy', np.loadtxt('bad.npy'"),
+        (lambda file: file.write("1\t2\n".encode("utf-16")), "is text, not a .npy file"),
+        (lambda file: file.write(bytes(range(99))), "is not a .npy file"),
+        (
+            lambda file: write_header(file, "{'descr': (), 'fortran_order': False, 'shape': ()}"),
+            "damaged",
+        ),
+        (lambda file: write_header(file, "{[]: 1}"), "damaged"),
+        (lambda file: write_header(file, "-" * 9000 + "1"), "damaged"),
         (lambda file: file.write(Path("x.npy").read_bytes()[:-1]), "truncated"),
         (lambda file: file.write(Path("x.npy").read_bytes()[:40]), "truncated"),
         (lambda file: file.write(Path("x.npy").read_bytes()[:7]), "truncated"),
@@ -134,6 +163,16 @@ def test_a_bad_file_is_named_for_what_it_is(refusal, write, cause):
         ("run sum x.npy --device tpu -o out.npy", "unknown device"),
         ("run saturating_add x.npy x.npy -o out.npy", "integers"),
         ("run moving_min nan.npy --window 3 -o out.npy", "nan at index 1"),
+        ("run moving_min nan.npy --window 3", "pass --nan-policy propagate or omit to"),
+        ("run moving_mean x.npy --window 3,3 --axis 0,1", "--window must be an integer"),
+        ("run opening x.npy --window 3,3", "--window 3,3 needs one axis for each of its sizes"),
+        ("run rolling_ball_baseline x.npy --window 3 --smooth-window 0", "--smooth-window must"),
+        ("run sum x.npy --dtype f4,(", "--dtype 'f4,(' is not supported"),
+        ("run sum x.npy --dtype float33", "--dtype 'float33' is not supported"),
+        ("run sum x.npy -o result.csv", ".csv stands for text"),
+        ("run sum x.npy -o result.TIF", "use -o result.npy"),
+        ("run sum x.npy -o result.npz", ".npz stands for an archive"),
+        ("tune --device cpu --dtype f4,(", "is not supported"),
         ("run sum x.npy -o absent/out.npy", "folder does not exist"),
         ("run sum x.npy -o .", "not a regular file"),
         ("build --target cpu:pentium", "unknown target"),

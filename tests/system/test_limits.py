@@ -1,11 +1,17 @@
 """Requests far beyond real use, and the bounds on pooled device memory."""
 
+import ctypes
+import threading
+
 import numpy as np
 import pytest
 
 import tvmkern as tk
-from tvmkern.runtime import devices
+from tvmkern.runtime import devices, streams
+from tvmkern.runtime.cuda.driver import LaunchConfig
 from tvmkern.runtime.pool import Pool
+
+from .sandbox import wait_until
 
 
 def test_a_huge_window_is_the_whole_axis():
@@ -76,3 +82,34 @@ def test_a_pool_keeps_little_more_than_its_limit():
         assert sum(driver.blocks.values()) <= (1 << 20) + (1 << 18)
     with pytest.raises(MemoryError):
         pool.take(1 << 64, 0)
+
+
+@pytest.mark.parametrize("is_used_again", [True, False])
+def test_a_pool_that_no_longer_grows_keeps_to_its_limit(is_used_again):
+    driver = Driver(1 << 30)
+    pool = Pool(driver.allocate, driver.blocks.pop, 1 << 20)
+    blocks = [pool.take(1 << 18, 0) for _ in range(40)]
+    del blocks
+    if is_used_again:
+        pool.take(1 << 18, 0)
+        assert sum(driver.blocks.values()) <= (1 << 20) + (1 << 18)
+    wait_until(lambda: sum(driver.blocks.values()) == 1 << 20)
+
+
+def test_the_per_thread_stream_is_another_on_each_thread():
+    numbers = []
+    for _ in range(3):
+        thread = threading.Thread(target=lambda: numbers.append(streams.numbered(2)))
+        thread.start()
+        thread.join()
+    assert len({*numbers, streams.numbered(2), streams.numbered(2)}) == 4
+    handles = {ctypes.c_void_p(n).value for n in numbers}
+    handles |= {LaunchConfig(stream=n).stream for n in numbers} | {*map(streams.handle_of, numbers)}
+    assert handles == {2}
+
+
+def test_many_bins_count_as_numpy_does(device):
+    x = np.random.default_rng(0).random(10_000, np.float32)
+    for bins, limits in ((200_001, None), (3_000_001, (0, 1))):
+        found, wanted = tk.histogram(x, bins, limits, device=device), np.histogram(x, bins, limits)
+        assert all(map(np.array_equal, found, wanted))

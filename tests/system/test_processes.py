@@ -8,12 +8,14 @@ import sys
 import threading
 import time
 import tracemalloc
+import zlib
 
 import numpy as np
 import psutil
 import pytest
 
 import tvmkern as tk
+from tvmkern.runtime.files import cache_folder
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's view of a process")
 
@@ -267,3 +269,19 @@ def test_a_call_keeps_no_reference_to_its_arrays(guest):
         assert tracemalloc.get_traced_memory()[0] < 1 << 23
 
     guest.call(main)
+
+
+def test_the_number_of_threads_changes_no_bit(sandbox):
+    def main():
+        x = np.random.default_rng(0).random(3_000_000, np.float32)
+        results = [tk.cumsum(x), tk.cumsum(x.reshape(2, -1), 1, exclusive=True), tk.stats(x).std]
+        results += [tk.cumsum(x, dtype=np.float64), tk.cumsum(x.reshape(-1, 3000), 0)]
+        for shape, axis in (((-1, 1000), 1), ((-1, 50_000), 1), ((20_000, -1), 0)):
+            results += [tk.rolling_ball_baseline(x.reshape(shape), 301, axis)]
+        print([zlib.crc32(np.ascontiguousarray(each)) for each in results])
+
+    sandbox.env["TVMKERN_CACHE"] = str(cache_folder())
+    found = set()
+    for sandbox.env["TVMKERN_NUM_THREADS"] in ("1", "2", "7"):
+        found.add(sandbox.call(main))
+    assert len(found) == 1

@@ -1,8 +1,6 @@
 """Each instruction set's modules, and choosing among them."""
 
-import os
 import shutil
-import struct
 import sys
 
 import numpy as np
@@ -10,7 +8,6 @@ import pytest
 
 import tvmkern as tk
 from tvmkern.runtime import catalogue, devices
-from tvmkern.runtime.bundle import Bundle
 from tvmkern.runtime.catalogue import Kernel
 from tvmkern.runtime.cpu import hardware
 from tvmkern.runtime.targets import Target
@@ -95,30 +92,8 @@ def test_a_level_needs_all_its_features_and_all_below(monkeypatch, lacking, best
     assert hardware.targets() == tuple(LEVELS[best::-1])
 
 
-def _fatbin_parts(code):
-    """The kind and architecture of each part."""
-    magic, _, at, size = struct.unpack_from("<IHHQ", code)
-    assert magic == 0xBA55ED50
-    while at < size:
-        kind, _, header, payload, arch = struct.unpack_from("<HHIQ12xI", code, at)
-        yield {1: "PTX", 2: "machine code"}[kind], arch
-        at += header + payload
-
-
-def test_cuda_modules_hold_machine_code_and_ptx(make_bundle):
-    if os.environ.get("CI") != "true":
-        _tool("nvcc")
-    target = Target("cuda", "sm_90")
-    bundle = Bundle(make_bundle(SAMPLE, [target]))
-    for name in SAMPLE:
-        module, _ = bundle.load(Kernel(*name.split(".")), target)
-        assert set(_fatbin_parts(module.code)) == {("machine code", 90), ("PTX", 90)}
-
-
-@pytest.mark.parametrize(("target", "tool"), [("cuda:sm_90", "nvcc"), ("vulkan", "glslang")])
-def test_a_missing_tool_is_named_with_its_cure(sandbox, target, tool):
-    sandbox.env |= {"PATH": "", "CUDA_HOME": str(sandbox.folder)}
-    line = sandbox.refusal("build", "--target", target, *ADD, "-j", "1", "--out", "bundle")
-    assert tool in line
-    assert "is not on PATH; install" in line
+def test_a_missing_tool_is_named_with_its_cure(sandbox):
+    sandbox.env["PATH"] = ""
+    line = sandbox.refusal("build", "--target", "vulkan", *ADD, "-j", "1", "--out", "bundle")
+    assert "glslang is not on PATH; install" in line
     assert not (sandbox.folder / "bundle").exists()

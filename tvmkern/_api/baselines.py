@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..families import baselines
+from ..families.morphology import LAST_AXIS
 from ..runtime.dispatch import dispatch
 from .morphology import Policy
 from .operation import Dims, Operand, Out, Where, operation
@@ -17,7 +18,7 @@ from .operation import Dims, Operand, Out, Where, operation
 def mor_baseline(
     x: Operand,
     window: int,
-    axis: int = -1,
+    axis: int = LAST_AXIS,
     *,
     nan_policy: Policy = "raise",
     out: Out = None,
@@ -36,7 +37,7 @@ def mor_baseline(
 def imor_baseline(
     x: Operand,
     window: int,
-    axis: int = -1,
+    axis: int = LAST_AXIS,
     *,
     tol: float = 1e-3,
     max_iter: int = 200,
@@ -59,7 +60,7 @@ def imor_baseline(
 def rolling_ball_baseline(
     x: Operand,
     window: int,
-    axis: int = -1,
+    axis: int = LAST_AXIS,
     *,
     smooth_window: int | None = None,
     nan_policy: Policy = "raise",

@@ -3,52 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ..runtime import devices, dtypes, modules
-from ..runtime.catalogue import Kernel
 from ..runtime.devices import Device
 from ..runtime.dispatch import Rehearse, RehearsedError
-from ..runtime.layout import Layout, View
+from ..runtime.dry_run import DryRun
+from ..runtime.layout import View
 from ..runtime.module import Module
-from ..runtime.site import NoRouteError, Site, Step, host_array, layout_of, plan
+from ..runtime.site import Site, Step
 from .operation import OPERATIONS
-
-_SPACING = 1 << 48
-
-
-class _Rehearsal(Site):
-    """Plans every launch, but allocates, moves and runs nothing. Whatever it reads is zero."""
-
-    _address = 1 << 60
-
-    def empty(self, layout: Layout) -> View:
-        self._address += _SPACING
-        return View(self.backend, self._address, layout, None)
-
-    def upload(self, host: np.ndarray[Any, Any]) -> View:
-        return self.empty(layout_of(host).compact())
-
-    constant = upload
-
-    def read(self, view: View) -> np.ndarray[Any, Any]:
-        host = host_array(view.layout.compact())
-        host[...] = 0
-        return host  # type: ignore[no-any-return]
-
-    def run(
-        self, kernel: Kernel, operands: Sequence[View], *, watch: bool = False, **symbols: float
-    ) -> bool:
-        skews = tuple(view.address & 15 for view in operands)
-        launches = plan(self.backend, kernel, tuple(symbols.items()), skews)
-        if launches is None:
-            raise NoRouteError
-        self.steps.append(Step(kernel, launches, None, operands))
-        return False
 
 
 @dataclass(frozen=True)
@@ -126,7 +94,7 @@ def rehearse(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Site:
     if type(arguments[name]).__module__.startswith(("dask", "xarray")):
         raise TypeError("explain takes the array inside a DataArray, or one chunk of a Dask array")
     try:
-        function(**{**arguments, name: Rehearse(arguments[name], _Rehearsal)})
+        function(**{**arguments, name: Rehearse(arguments[name], DryRun)})
     except RehearsedError as done:
         return done.args[0]  # type: ignore[no-any-return]
     raise AssertionError("every operation dispatches")

@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from ..families import morphology
+from ..families.morphology import LAST_AXIS
 from ..runtime.dispatch import dispatch
 from .operation import Dims, Operand, Out, Where, operation
 
@@ -21,7 +22,7 @@ Sizes = int | tuple[int, ...]
 def moving_min(
     x: Operand,
     window: Sizes,
-    axis: Sizes = -1,
+    axis: Sizes = LAST_AXIS,
     *,
     nan_policy: Policy = "raise",
     out: Out = None,
@@ -42,7 +43,7 @@ def moving_min(
 def moving_max(
     x: Operand,
     window: Sizes,
-    axis: Sizes = -1,
+    axis: Sizes = LAST_AXIS,
     *,
     nan_policy: Policy = "raise",
     out: Out = None,
@@ -63,7 +64,7 @@ def moving_max(
 def opening(
     x: Operand,
     window: Sizes,
-    axis: Sizes = -1,
+    axis: Sizes = LAST_AXIS,
     *,
     nan_policy: Policy = "raise",
     out: Out = None,
@@ -82,7 +83,7 @@ def opening(
 def tophat_baseline(
     x: Operand,
     window: Sizes,
-    axis: Sizes = -1,
+    axis: Sizes = LAST_AXIS,
     *,
     nan_policy: Policy = "raise",
     out: Out = None,
@@ -101,7 +102,7 @@ def tophat_baseline(
 def closing(
     x: Operand,
     window: Sizes,
-    axis: Sizes = -1,
+    axis: Sizes = LAST_AXIS,
     *,
     nan_policy: Policy = "raise",
     out: Out = None,
@@ -120,7 +121,7 @@ def closing(
 def white_tophat(
     x: Operand,
     window: Sizes,
-    axis: Sizes = -1,
+    axis: Sizes = LAST_AXIS,
     *,
     nan_policy: Policy = "raise",
     out: Out = None,
@@ -139,7 +140,7 @@ def white_tophat(
 def moving_mean(
     x: Operand,
     window: int,
-    axis: int = -1,
+    axis: int = LAST_AXIS,
     *,
     nan_policy: Policy = "raise",
     out: Out = None,

@@ -9,6 +9,8 @@ from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._errors import KernelNotBuiltError
+from ..runtime import advice, dtypes
 from ..runtime.array import Array
 from ..runtime.devices import Device
 
@@ -42,19 +44,27 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def public(*args: P.args, **kwargs: P.kwargs) -> R:
-        for value in args:
-            if type(value) not in _PLAIN:
-                break
-        else:
-            if args and "dim" not in kwargs and "b" not in kwargs:
-                return function(*args, **kwargs)
-        if any(map(is_container, map(type, (*args, *kwargs.values())))):
-            from .. import interop
+        try:
+            for value in args:
+                if type(value) not in _PLAIN:
+                    break
+            else:
+                if args and "dim" not in kwargs and "b" not in kwargs:
+                    return function(*args, **kwargs)
+            if any(map(is_container, map(type, (*args, *kwargs.values())))):
+                from .. import interop
 
-            return interop.call(public, args, kwargs)  # type: ignore[no-any-return]
-        if kwargs.get("dim") is not None:
-            raise TypeError(DIM_NEEDS_LABELS)
-        return function(*args, **kwargs)
+                return interop.call(public, args, kwargs)  # type: ignore[no-any-return]
+            if kwargs.get("dim") is not None:
+                raise TypeError(DIM_NEEDS_LABELS)
+            return function(*args, **kwargs)
+        except KernelNotBuiltError as error:
+            if (miss := advice.miss_of(error)) is None:
+                raise
+            # The private operations are those behind the properties of a `Stats`.
+            name = "stats" if function.__name__.startswith("_") else function.__name__
+            asked = [] if kwargs.get("dtype") is None else [dtypes.name_of(kwargs["dtype"])]
+            raise miss._replace(op=name, dtypes=[*miss.dtypes, *asked]).error() from None
 
     OPERATIONS[function.__name__] = public
     return public

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import operator
 from dataclasses import dataclass
 from typing import Any
 
 from ..families import histograms, reductions
+from ..families.reductions import MAX_CHANNELS
+from ..runtime.arguments import integer
 from ..runtime.dispatch import dispatch
 from .operation import Axes, Dims, Operand, Out, Where, operation
-
-_MAX_CHANNELS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,8 @@ def channel_stats(x: Operand, channels: int | None = None, *, device: Where = No
     >>> [(float(each.mean), each.count) for each in tk.channel_stats([1, 10, 3], channels=2)]
     [(2.0, 2), (10.0, 1)]
     """
-    if channels is not None and not 1 <= operator.index(channels) <= _MAX_CHANNELS:
-        raise ValueError(f"channels must be from 1 to {_MAX_CHANNELS}, not {channels}")
+    if channels is not None and not 1 <= integer("channels", channels) <= MAX_CHANNELS:
+        raise ValueError(f"channels must be from 1 to {MAX_CHANNELS}, not {channels}")
     found = dispatch(reductions.channel_stats, (x,), (channels,), None, device)
     whole, partial = found[:5], found[5:] or found[:5]
     sources = [partial if c < len(partial[0]) else whole for c in range(len(whole[0]))]
@@ -99,7 +98,7 @@ def bincount(
     >>> tk.bincount([[0, 2], [2, 2]], axis=1).tolist()
     [[1, 0, 1], [0, 0, 2]]
     """
-    return dispatch(histograms.bincount, (x,), (axis, operator.index(minlength)), out, device)
+    return dispatch(histograms.bincount, (x,), (axis, integer("minlength", minlength)), out, device)
 
 
 @operation

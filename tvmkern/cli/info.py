@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import __version__
 from .._errors import BundleError, DeviceError
-from ..runtime import catalogue, devices, modules
+from ..runtime import catalogue, devices, dtypes, modules
 from ..runtime.backend import Backend
 from ..runtime.files import cache_folder
 
@@ -46,6 +46,27 @@ def _device(backend: Backend) -> dict[str, Any]:
     }
 
 
+def _passed_over(backend: Backend) -> str | None:
+    """Why "auto" does not take a GPU, or does not for some dtypes."""
+    if backend.is_software:
+        return "it is a software driver, and slower than the CPU"
+    if problem := modules.obstacle(backend):
+        return problem
+    lacking = [dtype for dtype in dtypes.ALL if modules.obstacle(backend, dtype)]
+    if not lacking:
+        return None
+    return f"for {', '.join(lacking)} only; {modules.obstacle(backend, lacking[-1])}"
+
+
+def _choice() -> dict[str, Any]:
+    try:
+        chosen = str(devices.resolve("auto"))
+    except DeviceError as error:  # TVMKERN_DEVICE names one that is missing
+        chosen = f"none ({error})"
+    reasons = {str(gpu): _passed_over(gpu) for gpu in devices.usable() if gpu.kind != "cpu"}
+    return {"auto": chosen, "passed_over": {gpu: why for gpu, why in reasons.items() if why}}
+
+
 def _report() -> dict[str, Any]:
     missing = {}
     for kind in devices.KINDS:
@@ -62,6 +83,7 @@ def _report() -> dict[str, Any]:
         "cache": cache,
         "bundle": os.environ.get("TVMKERN_BUNDLE") or None,
         "devices": [_device(backend) for backend in devices.usable()],
+        **_choice(),
         "missing": missing,
         "notes": _NOTES,
     }
@@ -84,4 +106,7 @@ def execute(options: argparse.Namespace) -> None:
             )
         for problem in device["problems"]:
             print(f"  {problem}")
+    print("", f'"auto" is {report["auto"]}', sep="\n")
+    for name, reason in report["passed_over"].items():
+        print(f"  it passes over {name}: {reason}")
     print("", *report["missing"].values(), *report["notes"].values(), sep="\n")

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import argparse
 import inspect
+import re
+import sys
+import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
 from .._api.operation import OPERATIONS
 from .._api.statistics import Stats
+from ..runtime import dtypes
 from ..runtime.files import replacing
+from . import npy
 
 _FIELDS = ("min", "max", "mean", "std", "count", "range", "coefficient_of_variation")
 
@@ -67,31 +72,39 @@ def _operations() -> list[str]:
     return sorted(name for name in OPERATIONS if not name.startswith("_"))
 
 
-def _load(path: Path) -> np.ndarray[Any, Any]:
-    if not path.is_file():
-        raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
-    with path.open("rb") as file:
-        start = file.read(6)
-    if start != np.lib.format.MAGIC_PREFIX:
-        kind = {b"PK": "a .npz or zip archive, ", b"\x80": "a pickle, "}
-        known = next((name for magic, name in kind.items() if start.startswith(magic)), "")
-        known = known if start else "empty, "
-        raise ValueError(f"{path} is {known}not a .npy file; save one array with numpy.save")
+def _in_flags(message: str) -> str:
+    """A function's message, with the arguments that it names spelled as this command's flags."""
+    names = "|".join(_OPTIONS)
+    message = re.sub(
+        rf"\b({names})=\(([^)]*)\)",
+        lambda m: f"{m[1]}={m[2].replace(' ', '').rstrip(',')}",
+        message,
+    )
+    message = re.sub(r"='(\w+)' or '(\w+)'", r"=\1 or \2", message)
+    message = re.sub(rf"\b({names})='?([^\s']*)'?", lambda m: f"{_flag(m[1])} {m[2]}", message)
+    return re.sub(rf"^({names})(?= )", lambda m: _flag(m[1]), message)
+
+
+def _called(function: Callable[..., Any], inputs: Sequence[Path], options: dict[str, Any]) -> Any:
+    arrays = [npy.load(path) for path in inputs]
+    if "dtype" in options:
+        try:
+            dtypes.name_of(options["dtype"])
+        except TypeError as error:
+            raise TypeError(f"--{error}") from None
+    for path, array in zip(inputs, arrays, strict=True):
+        try:
+            dtypes.name_of(array.dtype)
+        except TypeError as error:
+            raise TypeError(f"{path}: {error}") from None
     try:
-        return np.load(path, mmap_mode="r", allow_pickle=False)  # type: ignore[no-any-return]
-    except (ValueError, EOFError, OverflowError, SyntaxError, TokenError) as error:
-        if "Python objects" in str(error):
-            raise ValueError(f"{path} holds pickled Python objects, not numbers") from None
-        raise ValueError(f"{path} is truncated or damaged ({error})") from None
-
-
-def _destination(path: Path) -> Path:
-    """The file that the result replaces, behind any link."""
-    if path.exists() and not path.is_file():
-        raise ValueError(f"cannot write {path}: it is not a regular file")
-    if not path.resolve().parent.is_dir():
-        raise ValueError(f"cannot write {path}: its folder does not exist")
-    return path.resolve()
+        with warnings.catch_warnings(record=True, action="default") as caught:
+            result = function(*arrays, **options)
+    except (OverflowError, TypeError, ValueError) as error:
+        raise ValueError(_in_flags(str(error))) from None
+    for each in caught:
+        print(f"tvmkern run: warning: {_in_flags(str(each.message))}", file=sys.stderr)
+    return result
 
 
 def _as_array(op: str, result: Any) -> np.ndarray[Any, Any]:
@@ -124,8 +137,8 @@ def execute(options: argparse.Namespace) -> None:
         raise ValueError(f"{options.op} needs --window")
     if len(options.inputs) != (count := 1 if "x" in parameters else 2):
         raise ValueError(f"{options.op} takes {count} input file(s), not {len(options.inputs)}")
-    output = options.output and _destination(options.output)
-    result = _as_array(options.op, function(*map(_load, options.inputs), **given))
+    output = options.output and npy.destination(options.output)
+    result = _as_array(options.op, _called(function, options.inputs, given))
     if output:
         with replacing(output) as file:
             np.save(file, result)

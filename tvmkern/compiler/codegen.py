@@ -1,10 +1,9 @@
-"""What every backend's `generate` shares: TVM's code generators, and external tools."""
+"""What every backend's `generate` shares: its result, and TVM's code generators."""
 
 from __future__ import annotations
 
-import shutil
-import subprocess
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import tvm
@@ -18,30 +17,13 @@ class Generated(NamedTuple):
     source: str
     placement: dict[str, dict[str, Any]]
     """For each entry, what its runtime needs to find it in the code."""
-
-
-class ToolError(Exception):
-    """An external tool is missing or has failed; the message is meant for the user."""
+    header: Mapping[str, Any] = {}
+    """What the module's header must say about the code."""
 
 
 def generate_with_tvm(functions: Functions, target: tvm.target.Target) -> Any:
     """Kernels are flat TIR already, so no pass runs before the code generator."""
+    # Beside a GPU, TVM would also compile what it prints, which lacks our prelude.
+    os.environ["TVM_COMPILE_FORCE_FALLBACK"] = "1"
     module = tvm.IRModule(dict(functions))
     return tvm.get_global_func(f"target.build.{target.kind.name}")(module, target)
-
-
-def run_tool(names: Sequence[str], arguments: Sequence[str], cure: str) -> None:
-    """Run the first of `names` that is installed."""
-    tool = next(filter(None, map(shutil.which, names)), None)
-    if tool is None:
-        raise ToolError(f"{names[0]} is not on PATH; {cure}")
-    try:
-        done = subprocess.run(
-            [tool, *arguments], input="", capture_output=True, errors="replace", check=False
-        )
-    except OSError as error:
-        raise ToolError(f"{tool} cannot be run ({error.strerror}); {cure}") from None
-    if done.returncode:
-        lines = (done.stderr + done.stdout).strip().splitlines() or ["no message"]
-        cause = next((line for line in lines if "error" in line.lower()), lines[0])
-        raise ToolError(f"{names[0]} failed: {cause.strip()}")

@@ -1,18 +1,24 @@
-"""CUDA: TVM's source, compiled by nvcc to machine code and PTX. No GPU is needed."""
+"""CUDA: TVM's source, compiled by NVRTC to machine code and PTX. No GPU is needed."""
 
 from __future__ import annotations
 
-import os
-import tempfile
-from pathlib import Path
+import zlib
 
 import tvm
 
-from .codegen import Functions, Generated, generate_with_tvm, run_tool
+from . import nvrtc
+from .codegen import Functions, Generated, generate_with_tvm
 
-# Replaces TVM's own prelude, whose headers take nvcc longer to read than most kernels.
+# Replaces TVM's own prelude, which needs the CUDA toolkit's headers.
 _PRELUDE = """\
-#include <stdint.h>
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long long int64_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef unsigned int uint32_t;
+typedef unsigned long long uint64_t;
 #define uint unsigned int
 #define uchar unsigned char
 #define ushort unsigned short
@@ -39,19 +45,9 @@ static __device__ __forceinline__ ushort tk_to_float16(float value) {
 def generate(functions: Functions, target: tvm.target.Target, arch: str) -> Generated:
     printed = generate_with_tvm(functions, target).inspect_source()
     source = _PRELUDE + printed[printed.index('extern "C" __global__') :]
-    # Schedules unroll what is worth it; nvcc unrolling the rest only lengthens the build.
+    # Schedules unroll what is worth it; NVRTC unrolling the rest only lengthens the build.
     source = source.replace("  for (", '  _Pragma("unroll 1") for (')
-    virtual = arch.replace("sm_", "compute_")
-    with tempfile.TemporaryDirectory() as folder:
-        source_file, code_file = Path(folder, "module.cu"), Path(folder, "module.fatbin")
-        source_file.write_text(source)
-        # No fast math: subnormals stay, and division and square roots are rounded correctly.
-        options = ["-fatbin", "-w", "-gencode", f"arch={virtual},code=[{arch},{virtual}]"]
-        options += ["-Xfatbin", "-compress-all"]
-        toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin", "nvcc")
-        run_tool(
-            ["nvcc", str(toolkit)],
-            [*options, "-o", str(code_file), str(source_file)],
-            "install the CUDA toolkit, or set TVMKERN_BUNDLE to a bundle built with it",
-        )
-        return Generated(code_file.read_bytes(), source, {name: {} for name in functions})
+    machine_code, ptx = nvrtc.compile_source(source, arch)
+    header = {"format": 2, "toolchain": nvrtc.version(), "machine_code_bytes": len(machine_code)}
+    code = machine_code + zlib.compress(ptx)
+    return Generated(code, source, {name: {} for name in functions}, header)

@@ -34,7 +34,7 @@ def compile_module(spec: Spec) -> bytes:
 
     plan = _Plan(dialect)
     described = [plan.describe(route) for route in routes]
-    code, source, placement = backend.generate(plan.functions, dialect.target, target.arch)
+    code, source, placement, more = backend.generate(plan.functions, dialect.target, target.arch)
     header = {
         "kernel": str(kernel),
         "target": str(target),
@@ -50,6 +50,7 @@ def compile_module(spec: Spec) -> bytes:
         "entries": {name: entry | placement[name] for name, entry in plan.entries.items()},
         "routes": described,
         "formulas": plan.formulas.rows,
+        **more,
     }
     return Module.encode(header, code, source)
 

@@ -15,6 +15,7 @@ from ..runtime.cache import TVM_VERSION, Spec
 from ..runtime.catalogue import Kernel
 from ..runtime.files import private_folder, replacing
 from ..runtime.targets import Target
+from . import nvrtc, tools
 
 _IDLE_SECONDS = 60
 
@@ -22,37 +23,50 @@ _IDLE_SECONDS = 60
 def main() -> None:
     sys.modules["torch"] = None  # type: ignore[assignment]  # TVM would import it, slowly
     while select.select([sys.stdin], [], [], _IDLE_SECONDS)[0] and (line := sys.stdin.readline()):
-        print(REPLY + json.dumps({"error": _serve(json.loads(line))}), flush=True)
+        print(REPLY + json.dumps(_serve(json.loads(line))), flush=True)
     os._exit(0)
 
 
-def _serve(request: dict[str, Any]) -> str | None:
-    """What went wrong, in one line."""
-    kernel, target, tuned, origins = request["spec"]
-    os.environ["TVMKERN_CACHE"] = request["cache"]
+def _serve(request: dict[str, Any]) -> dict[str, Any]:
+    """A request with no kernel only asks whether its target can be compiled for, and with what."""
+    target = Target(*request["target"])
     try:
-        _build(Spec(Kernel(*kernel), Target(*target), tuned, origins))
+        toolchain = _toolchain(target)
+        if "kernel" in request:
+            os.environ["TVMKERN_CACHE"] = request["cache"]
+            kernel = Kernel(*request["kernel"])
+            _build(Spec(kernel, target, request["tuned"], request["origins"]), toolchain)
     except ImportError as error:
-        return f"{error}; install tvmkern with its dependencies, or use a bundle"
+        return {"error": f"{error}; install tvmkern with its dependencies, or use a bundle"}
     except OSError as error:
-        return f"{error}; TVMKERN_CACHE and TMPDIR must be writable folders with room"
+        return {"error": f"{error}; TVMKERN_CACHE and TMPDIR must be writable folders with room"}
     except Exception as error:
         traceback.print_exc()
-        return (str(error).strip().splitlines() or [type(error).__name__])[0]
-    return None
+        return {"error": tools.cause(str(error) or type(error).__name__)}
+    return {"toolchain": toolchain}
 
 
-def _build(spec: Spec) -> None:
+def _toolchain(target: Target) -> str | None:
+    """NVRTC's version, for CUDA, whose modules depend on it. Raises if any tool is missing."""
+    if (installed := metadata.version("apache-tvm")) != TVM_VERSION:
+        raise tools.ToolError(f"apache-tvm is {installed}; install apache-tvm=={TVM_VERSION}")
+    if target.kind == "vulkan":
+        tools.glslang()
+    if target.kind != "cuda":
+        return None
+    nvrtc.nearest(target.arch)
+    return nvrtc.version()
+
+
+def _build(spec: Spec, toolchain: str | None) -> None:
     from filelock import FileLock
 
     private_folder("modules", spec.target.folder)
     with FileLock(private_folder("locks") / f"{spec.target.folder}.{spec.kernel}"):
-        if spec.cached():
+        if (cached := spec.cached()) and cached.toolchain == toolchain:
             return
-        if (installed := metadata.version("apache-tvm")) != TVM_VERSION:
-            raise RuntimeError(f"apache-tvm is {installed}; install apache-tvm=={TVM_VERSION}")
         from .lower import compile_module
 
         data = compile_module(spec)
-        with replacing(spec.path) as file:
+        with replacing(spec.path, mode=0o644) as file:
             file.write(data)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime import canonical, dtypes
+from ..runtime import arguments, canonical, dtypes
 from ..runtime.catalogue import Kernel
 from ..runtime.layout import Layout, View
 from ..runtime.site import Site
@@ -20,6 +20,8 @@ from .reductions import extreme, minmax, read_numbers
 MAX_BINS = 1 << 28
 _BYTE_VALUES = 256
 _TINY = 2.0**-900
+_HALVABLE = ("bfloat16", "float32", "float64")
+_BLOCK = 1 << 16
 
 
 def _check_bins(name: str, bins: int, least: int) -> int:
@@ -82,18 +84,58 @@ def bincount(site: Site, out: View | None, x: View, axis: Any, minlength: int) -
     return _count(site, out, x, kernel, axes, max(bins, high + 1))
 
 
-def edges_for(
-    dtype: str, bins: Any, limits: Any, found: Sequence[Any] = ()
-) -> np.ndarray[Any, Any]:
-    """NumPy's edges for data of `dtype`, over `limits` or else between the `found` bounds."""
+def _check_binning(dtype: str, bins: Any) -> int:
     if dtype == "bool":
         raise TypeError("histogram takes numbers, not bool")
     if not hasattr(bins, "__index__") or np.ndim(bins):
         raise TypeError(f"bins must be a number of equal bins, not {type(bins).__name__}")
+    return _check_bins("bins", operator.index(bins), 1)
+
+
+def edges_for(
+    dtype: str, bins: Any, limits: Any, found: Sequence[Any] = ()
+) -> np.ndarray[Any, Any]:
+    """NumPy's edges for data of `dtype`, over `limits` or else between the `found` bounds."""
+    count = _check_binning(dtype, bins)
+    if limits is not None:
+        arguments.pair("range", limits)
     sample = np.array(
         [each for each in found if each == each], "float32" if dtype == "bfloat16" else dtype
     )
-    return np.histogram_bin_edges(sample, _check_bins("bins", operator.index(bins), 1), limits)
+    with np.errstate(all="ignore"):
+        if limits is not None or not _is_too_wide(sample):
+            return _spaced(sample, count, limits)
+        return _doubled(_spaced(sample / 2, count, None))
+
+
+def _is_too_wide(ends: np.ndarray[Any, Any]) -> bool:
+    """Whether the distance between two finite floats overflows their type."""
+    with np.errstate(all="ignore"):
+        is_finite = ends.size > 0 and ends.dtype.kind == "f" and np.isfinite(ends).all()
+        return bool(is_finite and np.isinf(ends[-1] - ends[0]))
+
+
+def _doubled(edges: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    edges *= 2
+    return edges
+
+
+def _spaced(sample: np.ndarray[Any, Any], bins: int, limits: Any) -> np.ndarray[Any, Any]:
+    """NumPy's edges, or an error that says why their type cannot hold them."""
+    if limits is not None and _is_too_wide(np.array(limits)):
+        return _doubled(_spaced(sample, bins, [each / 2 for each in limits]))
+    try:
+        edges = np.histogram_bin_edges(sample, bins, limits)
+        if np.isfinite(edges[[0, -1]]).all() and (edges[:-1] < edges[1:]).all():
+            return edges
+    except ValueError as error:
+        if "Too many bins" not in str(error):
+            raise
+    low, high = limits if limits is not None else sample if sample.size else (0, 1)
+    raise ValueError(
+        f"Too many bins for the range: {bins + 1} distinct edges from {low} to {high} do not fit "
+        f"the type that NumPy gives them for {sample.dtype}; use fewer bins, or a wider dtype"
+    )
 
 
 class _Binning(NamedTuple):
@@ -116,8 +158,11 @@ def _binning(dtype: str, edges: np.ndarray[Any, Any], limits: Any, clamp: bool) 
         table[values < edges[0]], table[values > edges[-1]] = below, above
         return _Binning(edges, Kernel("byte_histogram", "uint8", "int64"), table, {})
     # The scale could overflow; dividing by a power of two moves no value's bin.
-    unit = _TINY if dtype == "float64" and abs(edges).max() < _TINY else 1
-    table, scalars = _scaling(dtype, edges / unit)
+    ends = edges[[0, -1]]
+    unit = _TINY if dtype == "float64" and abs(ends).max() < _TINY else 1
+    if dtype in _HALVABLE and edges.itemsize > 2 and _is_too_wide(ends):  # or the range could
+        unit = 2
+    table, scalars = _scaling(dtype, edges if unit == 1 else edges / unit)
     scalars |= {"below": below, "above": above, **_integer_limits(dtype, limits)}
     return _Binning(edges, Kernel("histogram", dtype, table.dtype.name), table, scalars, unit)
 
@@ -133,23 +178,30 @@ def histogram(
 ) -> tuple[View, View]:
     axes = canonical.axes_of(axis, len(x.shape))
     is_pair = type(limits) is tuple and len(limits) == 2 and {*map(type, limits)} <= {int, float}
-    if is_pair and type(bins) is int and bins <= 1 << 16:
+    if is_pair and type(bins) is int and bins <= _BLOCK:
         binning = _known_binning(x.dtype, bins, *limits, bool(clamp))
     else:
-        edges = edges_for(x.dtype, bins, limits)
+        found: list[Any] = []
         if limits is None and x.layout.size:
-            edges = edges_for(x.dtype, bins, None, _bounds(site, x))
-        binning = _binning(x.dtype, edges, limits, clamp)
+            _check_binning(x.dtype, bins)
+            found = _bounds(site, x)
+        binning = _binning(x.dtype, edges_for(x.dtype, bins, limits, found), limits, clamp)
     edges, kernel, table, scalars, unit = binning
-    if unit != 1:
-        x = binary(site, None, x, site.constant(np.array(unit)), "divide")
-    tables = [site.constant(table)]
-    counts = _count(
-        site, None, x.retyped(kernel.dtype), kernel, axes, len(edges) - 1, tables, **scalars
-    )
     if (dtype := dtypes.name_of(edges.dtype)) not in site.backend.dtypes:
         raise TypeError(f"{site.backend} has no {dtype}, which the edges for {x.dtype} need")
-    return counts, site.copy(site.constant(edges))
+    if unit == 2:
+        x = site.pointwise("halve", [x], site.empty(x.layout.compact()))
+    elif unit != 1:
+        x = binary(site, None, x, site.constant(np.array(unit)), "divide")
+    x, bins = x.retyped(kernel.dtype), len(edges) - 1
+    if bins <= _BLOCK:  # constants are uploaded once, and let a repeated call skip its planning
+        counts = _count(site, None, x, kernel, axes, bins, [site.constant(table)], **scalars)
+        return counts, site.copy(site.constant(edges))
+    # Many bins take little more memory than the results do.
+    result = site.write(site.empty(Layout.dense(edges.shape, dtype)), edges)
+    tables = [result if table is edges else site.upload(table)]
+    del binning, edges, table
+    return _count(site, None, x, kernel, axes, bins, tables, **scalars), result
 
 
 def _scaling(
@@ -159,11 +211,11 @@ def _scaling(
     bins = len(edges) - 1
     narrow = dtype in dtypes.FLOATS and edges.itemsize <= 4
     for real in (np.float32, np.float64)[not narrow :]:
-        table = edges.astype(real)
+        table = edges.astype(real, copy=False)
         with np.errstate(all="ignore"):
             scale = real(bins) / (table[-1] - table[0])
             # Rounded arithmetic is monotonic, so no value strays further than the edges do.
-            margin = float(np.abs((table - table[0]) * scale - np.arange(bins + 1)).max())
+            margin = float(np.max([_stray(table, scale, at) for at in range(0, bins + 1, _BLOCK)]))
         margin += 4 * bins * float(np.finfo(real).eps)
         if margin < 1 and scale >= np.finfo(real).tiny:
             break
@@ -177,6 +229,12 @@ def _scaling(
         "scale": float(scale),
         "margin": margin,
     }
+
+
+def _stray(table: np.ndarray[Any, Any], scale: Any, start: int) -> Any:
+    """How far, in bins, scaling puts any of a block of edges from its own number."""
+    places = (table[start : start + _BLOCK] - table[0]) * scale
+    return np.abs(places - np.arange(start, start + len(places))).max()
 
 
 def _integer_limits(dtype: str, limits: Any) -> dict[str, float]:

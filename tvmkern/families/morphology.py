@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
@@ -10,7 +9,7 @@ from typing import Any, SupportsInt
 
 import numpy as np
 
-from ..runtime import canonical, dtypes
+from ..runtime import arguments, canonical, dtypes
 from ..runtime.catalogue import Kernel
 from ..runtime.layout import View
 from ..runtime.site import NoRouteError, Site
@@ -20,17 +19,26 @@ from .reductions import read_numbers
 POLICIES = ("raise", "propagate", "omit")
 STAGES = {"opening": ("moving_min", "moving_max"), "closing": ("moving_max", "moving_min")}
 _BAND_BYTES = 3 << 19
+_FEW = 8
+
+
+class _DefaultAxis(int):
+    """Tells the axis that a caller has left out from the same one given."""
+
+
+LAST_AXIS: int = _DefaultAxis(-1)
 
 Reach = tuple[int, int]
 """An axis, and a window's radius along it."""
+Pass = tuple[str, Reach]
+_KEEP_GAPS = "keep_gaps"
+"""A pass that empties the places where the input of a whole chain is NaN."""
 
 
 def radius_of(window: Any, name: str = "window") -> int:
-    if isinstance(window, bool) or not hasattr(window, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {window!r}")
-    if operator.index(window) < 1:
+    if (size := arguments.integer(name, window)) < 1:
         raise ValueError(f"{name} must be at least 1, not {window}")
-    return operator.index(window) // 2
+    return size // 2
 
 
 def reaches(
@@ -49,6 +57,8 @@ def reaches(
         )
     if dtype == "bool":
         raise TypeError("moving windows take numbers, not bool; use x.view(np.uint8)")
+    if not several and isinstance(window, tuple | list):
+        raise TypeError(f"window must be an integer, not {window}: this works along one axis")
     if several and isinstance(axis, tuple | list):
         axes = canonical.axes_of(axis, len(shape))
     else:
@@ -64,6 +74,27 @@ def reaches(
     ]
 
 
+def doubt(shape: Sequence[int], window: Any, axis: Any) -> str | None:
+    """A warning for a table of columns, such as x and y, that passes as many tiny spectra."""
+    n, size = shape[-1], window[0] if isinstance(window, tuple | list) else window
+    if axis is not LAST_AXIS or n > _FEW or size < 2 * n or max(shape) == n:
+        return None
+    return (
+        f"window={size} is far longer than the last axis of shape {tuple(shape)}, along which it "
+        f"slides by default; if the spectra lie along the longest, pass axis={np.argmax(shape)} "
+        "(or axis=-1 to confirm the last)"
+    )
+
+
+def checked_reaches(
+    site: Site, x: View, window: Any, axis: Any, nan_policy: str, *, several: bool = True
+) -> list[Reach]:
+    found = reaches(x.shape, x.dtype, window, axis, nan_policy, several=several)
+    if message := doubt(x.shape, window, axis):
+        site.warn(message)
+    return found
+
+
 def not_finite(index: Sequence[SupportsInt], value: Any) -> ValueError:
     where = int(index[0]) if len(index) == 1 else tuple(map(int, index))
     return ValueError(
@@ -72,26 +103,44 @@ def not_finite(index: Sequence[SupportsInt], value: Any) -> ValueError:
     )
 
 
-def slide(
-    site: Site, out: View | None, x: View, op: str, reach: Reach, nan_policy: str, **scalars: float
-) -> View:
-    """One module's windows along one axis."""
+def _launch(
+    site: Site, out: View | None, x: View, op: str, reach: Reach, watch: bool, **scalars: float
+) -> tuple[View, bool]:
+    """One module's windows along one axis, and whether its check failed."""
     source, lines = site.lines(x, reach[:1])
     kernel = Kernel(op, x.dtype, dtypes.mean_type(x.dtype) if op == "moving_mean" else x.dtype)
     result = site.output(source.layout.compact(kernel.result), out, source)
-    scalars |= {"radius": reach[1], "omit": nan_policy == "omit"}
-    try:
-        failed = site.run(
-            kernel, [source, result], watch=nan_policy == "raise", **lines._asdict(), **scalars
-        )
+    symbols = lines._asdict() | scalars
+    return result, site.run(kernel, [source, result], watch=watch, radius=reach[1], **symbols)
+
+
+def _first_not_finite(site: Site, x: View) -> ValueError:
+    """A kernel only tells that there is one. Finding it is the error message's business."""
+    host = read_numbers(site, x)
+    index = np.unravel_index(np.argmin(np.isfinite(host)), host.shape)
+    return not_finite(index, host[index])
+
+
+def _omits(x: View, nan_policy: str) -> bool:
+    return nan_policy == "omit" and x.dtype in dtypes.FLOATS
+
+
+def slide(site: Site, out: View | None, x: View, op: str, reach: Reach, nan_policy: str) -> View:
+    """A moving minimum or maximum along one axis, or both, as an opening or closing."""
+    omit = _omits(x, nan_policy)
+    name = f"nan{op}" if omit and op in STAGES else op
+    try:  # an opening in a bundle from an earlier release asks for `omit` too
+        result, failed = _launch(site, out, x, name, reach, nan_policy == "raise", omit=omit)
     except NoRouteError:  # too long a window to fuse
-        return chain(site, result, source, [(stage, reach) for stage in STAGES[op]], nan_policy)
+        return chain(site, out, x, _unfused(op, [reach], omit), nan_policy)
     if failed:
-        # The kernel only tells that there is one. Finding it is the error message's business.
-        host = read_numbers(site, source)
-        index = np.unravel_index(np.argmin(np.isfinite(host)), host.shape)
-        raise not_finite(index, host[index])
+        raise _first_not_finite(site, x)
     return result
+
+
+def _unfused(op: str, found: Sequence[Reach], omit: bool) -> list[Pass]:
+    first, last = ([(stage, reach) for reach in found] for stage in STAGES[op])
+    return [*first, *[(_KEEP_GAPS, found[0])] * omit, *last]
 
 
 def after_check(nan_policy: str) -> str:
@@ -99,13 +148,17 @@ def after_check(nan_policy: str) -> str:
     return "propagate" if nan_policy == "raise" else nan_policy
 
 
-def chain(
-    site: Site, out: View | None, x: View, passes: Sequence[tuple[str, Reach]], nan_policy: str
-) -> View:
+def chain(site: Site, out: View | None, x: View, passes: Sequence[Pass], nan_policy: str) -> View:
+    result = x
     for index, (op, reach) in enumerate(passes, 1):
-        x = slide(site, out if index == len(passes) else None, x, op, reach, nan_policy)
+        if op == _KEEP_GAPS:
+            result = arithmetic.binary(site, result, result, x, op)
+        else:
+            result = slide(
+                site, out if index == len(passes) else None, result, op, reach, nan_policy
+            )
         nan_policy = after_check(nan_policy)
-    return x
+    return result
 
 
 def extremes(
@@ -113,12 +166,14 @@ def extremes(
 ) -> View:
     """A box's minimum is that of each axis in turn, so only the middle two passes of an opening
     share an axis; they are fused, along the one that lies closest in memory."""
-    found = reaches(x.shape, x.dtype, window, axis, nan_policy)
+    found = checked_reaches(site, x, window, axis, nan_policy)
     moving = [reach for reach in found if reach[1]] or found[:1]
     *others, closest = sorted(moving, key=lambda reach: -abs(x.layout.strides[reach[0]]))
     first, last = STAGES.get(op, (op, None))
     passes = [*((first, reach) for reach in others), (op, closest)]
     passes += [(last, reach) for reach in others if last]
+    if others and last and _omits(x, nan_policy):  # the first pass would hide the gaps
+        passes = _unfused(op, [*others, closest], omit=True)
     if others and site.backend.kind == "cpu" and x.layout.is_dense:
         slowest = max(range(len(x.shape)), key=x.layout.strides.__getitem__)
         halo = dict(others).get(slowest, 0) * (2 if last else 1)
@@ -137,7 +192,7 @@ def _in_bands(
     site: Site,
     out: View,
     x: View,
-    passes: Sequence[tuple[str, Reach]],
+    passes: Sequence[Pass],
     nan_policy: str,
     axis: int,
     height: int,
@@ -184,17 +239,45 @@ def white_tophat(
     )
 
 
+def window_means(site: Site, out: View | None, x: View, reach: Reach, nan_policy: str) -> View:
+    """With "omit", NaN counts as 0.
+
+    A window's sum may overflow though its mean fits, and scaling its terms down costs the smallest
+    numbers some bits. So they are scaled only once the kernel's check has found a large one, or
+    where reading that check would hold a GPU up.
+    """
+    is_strict, scale = nan_policy == "raise", 2.0 ** -(2 * reach[1] + 1).bit_length()
+    largest = float(np.finfo("float64" if x.dtype == "float64" else "float32").max)
+
+    def attempt(watch: bool, unit: float, limit: float) -> tuple[View, bool]:
+        scalars = {"omit": nan_policy == "omit", "tally": False, "strict": is_strict}
+        return _launch(site, out, x, "moving_mean", reach, watch, **scalars, unit=unit, limit=limit)
+
+    if is_strict or site.backend.kind == "cpu":
+        result, failed = attempt(True, 1, largest * scale)
+        if not failed:
+            return result
+    result, failed = attempt(is_strict, scale, largest)
+    if failed:
+        raise _first_not_finite(site, x)
+    return result
+
+
+def window_shares(site: Site, x: View, reach: Reach) -> View:
+    """How much of each window is not NaN."""
+    scalars = {"omit": True, "tally": True, "strict": False, "unit": 1, "limit": 0}
+    return _launch(site, None, x, "moving_mean", reach, False, **scalars)[0]
+
+
 def moving_mean(
     site: Site, out: View | None, x: View, window: Any, axis: Any, nan_policy: str
 ) -> View:
-    (reach,) = reaches(x.shape, x.dtype, window, axis, nan_policy, several=False)
-    if nan_policy != "omit" or x.dtype not in dtypes.FLOATS:
-        return slide(site, out, x, "moving_mean", reach, nan_policy, tally=False)
-    if dtypes.ITEMSIZE[x.dtype] == 2:  # so that the quotient is rounded to half precision only once
-        wide = moving_mean(
-            site, None, site.copy(x, x.layout.compact("float32")), window, axis, nan_policy
-        )
-        return site.copy(wide, wide.layout.compact(x.dtype))
-    share = slide(site, None, x, "moving_mean", reach, nan_policy, tally=True)
-    padded = slide(site, out, x, "moving_mean", reach, nan_policy, tally=False)
-    return arithmetic.binary(site, padded, padded, share, "divide")
+    (reach,) = checked_reaches(site, x, window, axis, nan_policy, several=False)
+    if not _omits(x, nan_policy):
+        return window_means(site, out, x, reach, nan_policy)
+    # Half precision is widened, so that the quotient is rounded to it only once.
+    wide = site.copy(x, x.layout.compact("float32")) if dtypes.ITEMSIZE[x.dtype] == 2 else x
+    shares = window_shares(site, wide, reach)
+    means = window_means(site, out if wide is x else None, wide, reach, nan_policy)
+    means = arithmetic.binary(site, means, means, shares, "divide")
+    return means if wide is x else site.copy(means, means.layout.compact(x.dtype))

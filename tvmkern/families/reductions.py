@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import canonical, catalogue, dtypes
+from ..runtime import arguments, canonical, catalogue, dtypes
 from ..runtime.catalogue import Kernel
 from ..runtime.layout import Layout, View
 from ..runtime.site import Site
 
 _WORTH_NOT_COPYING = 1 << 22
+MAX_CHANNELS = 1 << 20
 
 
 def reduce(
@@ -98,9 +99,8 @@ def variance(
 ) -> View:
     kernel = Kernel(_op_for(op, x), x.dtype, dtypes.mean_type(x.dtype))
     axes = canonical.axes_of(axis, len(x.shape))
-    if not isinstance(ddof, int | float | np.integer | np.floating):
-        raise TypeError(f"ddof must be a number, not {ddof!r}")
-    return reduce(site, out, x, kernel, axes, keepdims, ddof=float(ddof), root=root)[0]
+    ddof = float(arguments.number("ddof", ddof))
+    return reduce(site, out, x, kernel, axes, keepdims, ddof=ddof, root=root)[0]
 
 
 def extreme(
@@ -118,9 +118,11 @@ def extreme(
         return reduce(
             site, out, x, kernel, _nonempty_axes(op, x, axis), keepdims, seeded=False, initial=0
         )[0]
-    (given,) = seed
-    given = given.item() if isinstance(given, np.generic) else given
-    initial = np.array(given, "float32" if x.dtype == "bfloat16" else x.dtype).item()
+    given = arguments.number("initial", *seed)
+    try:
+        initial = np.array(given, "float32" if x.dtype == "bfloat16" else x.dtype).item()
+    except (OverflowError, ValueError) as error:
+        raise type(error)(f"initial={given} does not fit {x.dtype}") from None
     axes = canonical.axes_of(axis, len(x.shape))
     return reduce(site, out, x, kernel, axes, keepdims, seeded=True, initial=initial)[0]
 
@@ -139,7 +141,7 @@ def count_nonzero(site: Site, out: View | None, x: View, axis: Any, keepdims: bo
 
 def place(site: Site, out: View | None, x: View, axis: Any, keepdims: bool, op: str) -> View:
     if isinstance(axis, tuple | list):
-        raise TypeError(f"{op} takes one axis or None, not a {type(axis).__name__}")
+        raise TypeError(f"{op} takes one axis, not a {type(axis).__name__}")
     axes, op = _nonempty_axes(op, x, axis), _op_for(op, x)
     transposed = x.layout.is_dense and not x.layout.is_c_contiguous
     if axis is None and transposed and x.layout.nbytes > _WORTH_NOT_COPYING:
@@ -182,6 +184,11 @@ def channel_stats(site: Site, out: None, x: View, channels: int | None) -> tuple
     """`stats` of the whole pixels; after a partial one, also of the channels that it has."""
     if not x.shape:
         raise ValueError("channel_stats needs an array with at least one axis")
+    if channels is None and x.shape[-1] > MAX_CHANNELS:
+        raise ValueError(
+            f"channels is by default the last axis's length, {x.shape[-1]}, but may be at most "
+            f"{MAX_CHANNELS}; for flat RGB data pass channels=3"
+        )
     if channels in (None, x.shape[-1]):
         return stats(site, None, x, tuple(range(len(x.shape) - 1)))
     assert channels is not None

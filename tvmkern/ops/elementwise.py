@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tvm import te, tirx
 
-from .scalars import Expr, bits, cast, highest, is_float, like, lowest, select, widen
+from .scalars import Expr, bits, cast, highest, is_float, like, lowest, magnitude, select, widen
 
 Outputs = list[te.Tensor]
 
@@ -48,6 +48,22 @@ def subtract(dtype: str, result: str) -> Outputs:
 
 def divide(dtype: str, result: str) -> Outputs:
     return pointwise(lambda a, b: widen(a) / widen(b), result, a=dtype, b=dtype)
+
+
+def keep_gaps(dtype: str, result: str) -> Outputs:
+    """`a`, with NaN wherever `b` has one."""
+    return pointwise(lambda a, b: select(tirx.isnan(widen(b)), b, a), result, a=dtype, b=dtype)
+
+
+def halve(dtype: str, result: str) -> Outputs:
+    """Half of `a`, exactly. A value too small for that stays as it is, on its side of 0."""
+
+    def half(a: Expr) -> Expr:
+        value = widen(a)
+        is_small = magnitude(value) < magnitude(like(value, 2.0**-100))
+        return select(is_small, a, cast(dtype, value * like(value, 0.5)))
+
+    return pointwise(half, result, a=dtype)
 
 
 def relative_spread(dtype: str, result: str) -> Outputs:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from tvm import te, tirx
 
+from .ranges import restored
 from .reducers import GREATEST, LEAST, SUM, Order, Reducer, Values, below
 from .scalars import (
     Expr,
@@ -22,24 +23,23 @@ from .scalars import (
     is_float,
     like,
     lines,
-    lowest,
     magnitude,
     select,
     working,
 )
 
 Outputs = list[te.Tensor]
+Term = Callable[[Expr, Expr, Expr], Expr]
+"""What a window reduces, from a place's indices."""
 
 
-def _window(
-    source: te.Tensor, radius: Expr, reducer: Reducer, term: Callable[[Expr], Expr]
-) -> te.Tensor:
+def _window(x: te.Tensor, radius: Expr, reducer: Reducer, term: Term) -> te.Tensor:
     def window(o: Expr, j: Expr, c: Expr) -> Values:
-        first, last = tirx.max(j - radius, 0), tirx.min(j + radius, source.shape[1] - 1)
+        first, last = tirx.max(j - radius, 0), tirx.min(j + radius, x.shape[1] - 1)
         k = below(last - first + 1)
-        return reducer([term(source(o, first + k, c))], k)
+        return reducer([term(o, first + k, c)], k)
 
-    return te.compute(source.shape, window, "window", "window", attrs=reducer.attrs)
+    return te.compute(x.shape, window, "window", "window", attrs=reducer.attrs)
 
 
 def _checks(x: te.Tensor) -> Outputs:
@@ -54,67 +54,101 @@ def _ordered(word: Expr) -> Expr:
     return word ^ ((word >> like(word, bits(integer) - 1)) & highest(integer))
 
 
-def _extremes(*orders: Order) -> Callable[[str, str], Outputs]:
-    """One window after another.
+def _key(value: Expr, order: Order, omit: Expr) -> Expr:
+    """Floats go through windows as integer keys, on which a minimum is one exact instruction.
 
-    Floats go through them as integer keys, on which a minimum is one exact instruction. NaN takes
-    the key that always loses (omit) or always wins; either one maps back to a NaN.
+    NaN takes the key that always loses (`omit`) or always wins; either one maps back to a NaN.
     """
+    dtype = dtype_of(value)
+    if not is_float(dtype):
+        return value
+    key = f"int{bits(dtype)}"
+    nan_key = select(omit, order.weakest(key), order.reversed.weakest(key))
+    is_nan = magnitude(value) > infinite_magnitude(dtype)
+    return select(is_nan, nan_key, _ordered(tirx.reinterpret(key, value)))
 
+
+def _result(keys: te.Tensor, dtype: str) -> te.Tensor:
+    def out(o: Expr, j: Expr, c: Expr) -> Expr:
+        key = keys(o, j, c)
+        return tirx.reinterpret(dtype, _ordered(key)) if is_float(dtype) else key
+
+    return te.compute(keys.shape, out, "out")
+
+
+def _extreme(order: Order) -> Callable[[str, str], Outputs]:
     def expression(dtype: str, result: str) -> Outputs:
-        x, radius = lines(dtype), te.var("radius", "int64")
-        key, omit = f"int{bits(dtype)}", te.var("omit", "bool")
-
-        def nan_key(order: Order) -> Expr:
-            ends = (lowest(key), highest(key))
-            return select(omit, *(ends if order.largest else reversed(ends)))
-
-        def term(order: Order, previous: Order | None) -> Callable[[Expr], Expr]:
-            if not is_float(dtype):
-                return lambda value: value
-            if previous:
-                return lambda v: select(tirx.EQ(v, nan_key(previous)), nan_key(order), v)
-            return lambda v: select(
-                magnitude(v) > infinite_magnitude(dtype),
-                nan_key(order),
-                _ordered(tirx.reinterpret(key, v)),
-            )
-
-        stage = x
-        for order, previous in zip(orders, (None, *orders), strict=False):
-            stage = _window(stage, radius, order.extreme, term(order, previous))
-
-        def out(o: Expr, j: Expr, c: Expr) -> Expr:
-            value = stage(o, j, c)
-            return tirx.reinterpret(dtype, _ordered(value)) if is_float(dtype) else value
-
-        return [te.compute(x.shape, out, "out"), *_checks(x)]
+        x, radius, omit = lines(dtype), te.var("radius", "int64"), te.var("omit", "bool")
+        keys = _window(x, radius, order.extreme, lambda *at: _key(x(*at), order, omit))
+        return [_result(keys, dtype), *_checks(x)]
 
     return expression
 
 
-moving_min, moving_max = _extremes(LEAST), _extremes(GREATEST)
-opening, closing = _extremes(LEAST, GREATEST), _extremes(GREATEST, LEAST)
+def _there_and_back(order: Order, *, omit: bool) -> Callable[[str, str], Outputs]:
+    """A window of one order, then one of the other. With `omit`, gaps stay empty in between."""
+
+    def expression(dtype: str, result: str) -> Outputs:
+        x, radius, back = lines(dtype), te.var("radius", "int64"), order.reversed
+
+        def first_term(o: Expr, j: Expr, c: Expr) -> Expr:
+            return _key(x(o, j, c), order, tirx.const(omit, "bool"))
+
+        first = _window(x, radius, order.extreme, first_term)
+        key = str(first.dtype.dtype)
+        gap = te.compute(
+            x.shape, lambda o, j, c: tirx.EQ(first_term(o, j, c), order.weakest(key)), "gap", "gap"
+        )
+
+        def second_term(o: Expr, j: Expr, c: Expr) -> Expr:
+            found = first(o, j, c)
+            if omit:
+                return select(gap(o, j, c), back.weakest(key), found)
+            if not is_float(dtype):
+                return found
+            return select(tirx.EQ(found, back.weakest(key)), order.weakest(key), found)
+
+        second = _window(x, radius, back.extreme, second_term)
+        return [_result(second, dtype), *([] if omit else _checks(x))]
+
+    return expression
+
+
+moving_min, moving_max = _extreme(LEAST), _extreme(GREATEST)
+opening, nanopening = (_there_and_back(LEAST, omit=omit) for omit in (False, True))
+closing, nanclosing = (_there_and_back(GREATEST, omit=omit) for omit in (False, True))
 
 
 def moving_mean(dtype: str, result: str) -> Outputs:
     """With `omit`, NaN counts as 0; with `tally` too, every number counts as 1.
 
-    The quotient of those two means is the mean of the numbers alone.
+    The quotient of those two means is the mean of the numbers alone. Floats are summed at the
+    scale `unit`. The check finds any above `limit`, which need a smaller one; and, with `strict`,
+    any that is not finite.
     """
     x, radius, real = lines(dtype), te.var("radius", "int64"), working(result)
+    unit, limit = te.var("unit", real), te.var("limit", real)
 
-    def term(raw: Expr) -> Expr:
-        value = cast(real, raw)
+    def term(o: Expr, j: Expr, c: Expr) -> Expr:
+        value = cast(real, x(o, j, c))
         if not is_float(dtype):
             return value
-        number = select(te.var("tally", "bool"), like(value, 1), value)
+        number = select(te.var("tally", "bool"), like(value, 1), value * unit)
         return select(te.var("omit", "bool") & tirx.isnan(value), like(value, 0), number)
 
     sums = _window(x, radius, SUM, term)
 
     def out(o: Expr, j: Expr, c: Expr) -> Expr:
         count = tirx.min(j, radius) + tirx.min(x.shape[1] - 1 - j, radius) + 1
-        return cast(result, sums(o, j, c) / cast(real, count))
+        mean = sums(o, j, c) / cast(real, count)
+        if is_float(dtype):
+            mean = tirx.if_then_else(unit < like(unit, 1), restored(mean, unit), mean)
+        return cast(result, mean)
 
-    return [te.compute(x.shape, out, "out"), *_checks(x)]
+    def is_refused(o: Expr, j: Expr, c: Expr) -> Expr:
+        value = cast(real, x(o, j, c))
+        is_large = magnitude(value) > magnitude(limit)
+        return is_large & (is_finite(value) | te.var("strict", "bool"))
+
+    checks = [te.compute(x.shape, is_refused, "refused", "check")] if is_float(dtype) else []
+    return [te.compute(x.shape, out, "out"), *checks]

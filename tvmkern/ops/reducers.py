@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from tvm import te, tirx
 
+from .ranges import is_large, shrunk
 from .scalars import (
     Expr,
     cast,
@@ -81,22 +82,39 @@ def collapse(pair: Values) -> Expr:
     return select(tirx.isnan(pair[1]), pair[0], pair[0] + pair[1])
 
 
+MEAN_SCALE = 0.25
+"""A pooled mean is held at this scale, at which the difference of two cannot overflow."""
+
+
 def _pool(a: Values, b: Values) -> Values:
-    count = a[0] + b[0]
-    real = dtype_of(a[1])
-    a_count, b_count = cast(real, a[0]), cast(real, b[0])
-    gap = (b[1] - a[1]) + (b[2] - a[2])
-    step = gap * (b_count / tirx.max(a_count + b_count, like(gap, 1)))
-    mean = _add_pairs(a[1:3], (step, like(gap, 0)))
-    squares = _add_pairs(a[3:], (b[3] + gap * step * a_count, b[4]))
-    pooled = zip((*mean, *squares), a[1:], b[1:], strict=True)
-    return count, *(select(a[0] > 0, select(b[0] > 0, both, x), y) for both, x, y in pooled)
+    """Chan's formula: the mean moves by a share of the gap, which adds to the squares too."""
+    (a_count, *a_mean), a_squares, a_large = a[:3], a[3:5], a[5:]
+    (b_count, *b_mean), b_squares, b_large = b[:3], b[3:5], b[5:]
+    real = dtype_of(a_mean[0])
+    a_weight, b_weight, zero = cast(real, a_count), cast(real, b_count), tirx.const(0, real)
+
+    gap = (b_mean[0] - a_mean[0]) + (b_mean[1] - a_mean[1])
+    step = gap * (b_weight / tirx.max(a_weight + b_weight, like(gap, 1)))
+    moved = _add_pairs(a_mean, (step, zero))
+    # Moving all the way from an empty state would round the pair to one number.
+    mean = [select(a_count > 0, new, only) for new, only in zip(moved, b_mean, strict=True)]
+
+    weight = a_weight * like(gap, MEAN_SCALE**-2)
+    between, large = gap * (step * weight), list[Expr]()
+    if a_large:
+        scaled = tirx.if_then_else(is_large(between), shrunk(gap) * (shrunk(step) * weight), zero)
+        large += _add_pairs(a_large, (b_large[0] + scaled, b_large[1]))
+        between = select(is_large(between), zero, between)
+    squares = _add_pairs(a_squares, (b_squares[0] + between, b_squares[1]))
+    return a_count + b_count, *mean, *squares, *large
 
 
 MOMENTS = Reducer(_pool, _zeros)
-"""Pools (count, mean pair, squared deviations pair) by Chan's formula.
+"""Pools a count, a mean and a sum of squared deviations; and, if the state has one, a second such
+sum for the large terms, which is scaled as `ranges.py` says.
 
-The mean is a compensated pair too, which keeps the variance of data far from zero.
+All but the count are compensated pairs. For the mean, that keeps the variance of data far from
+zero.
 """
 
 
@@ -106,6 +124,10 @@ class Order:
 
     largest: bool
     skip_nan: bool = False
+
+    @property
+    def reversed(self) -> Order:
+        return Order(not self.largest, self.skip_nan)
 
     def _exceeds(self, a: Expr, b: Expr) -> Expr:
         return a > b if self.largest else a < b

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from tvm import te, tirx
 
+from .ranges import grown, is_large, may_overflow, restored, shrunk, unit
 from .reducers import (
     COMPENSATED_SUM,
     GREATEST,
     LEAST,
+    MEAN_SCALE,
     MOMENTS,
     SUM,
     Order,
@@ -17,7 +20,19 @@ from .reducers import (
     Values,
     collapse,
 )
-from .scalars import Expr, bits, cast, dtype_of, is_float, like, magnitude, nan, select, working
+from .scalars import (
+    Expr,
+    bits,
+    cast,
+    dtype_of,
+    is_finite,
+    is_float,
+    like,
+    magnitude,
+    nan,
+    select,
+    working,
+)
 from .slices import RUN, Slices
 
 Outputs = list[te.Tensor]
@@ -74,20 +89,27 @@ def nansum(dtype: str, result: str) -> Outputs:
     return [s.per_slice("out", cast(result, _total(s, _zero_if_nan(s, s.element), result)))]
 
 
-def _mean(s: Slices, result: str) -> Expr:
-    return cast(result, _total(s, s.element, result) / cast(working(result), s.n))
+def _mean(s: Slices, value: Expr, count: Expr, dtype: str, result: str) -> Expr:
+    count = cast(working(result), count)
+    if not may_overflow(dtype):
+        return cast(result, _total(s, value, result) / count)
+    run_sum, zero = s.within(SUM, value), like(value, 0)
+    is_scaled = s.guard(is_large(run_sum))
+    total = accumulate(s.across, select(is_scaled, zero, run_sum), result)
+    large = accumulate(s.across, select(is_scaled, s.again(SUM, shrunk(value)), zero), result)
+    rescued = restored((large + shrunk(total)) / count, like(value, unit(value)))
+    return cast(result, tirx.if_then_else(tirx.NE(large, zero), rescued, total / count))
 
 
 def mean(dtype: str, result: str) -> Outputs:
     s = Slices(dtype)
-    return [s.per_slice("out", _mean(s, result))]
+    return [s.per_slice("out", _mean(s, s.element, s.n, dtype, result))]
 
 
 def nanmean(dtype: str, result: str) -> Outputs:
     s = Slices(dtype)
-    total = _total(s, _zero_if_nan(s, s.element), result)
-    count = cast(working(result), _count(s, ~tirx.isnan(s.element)))
-    return [s.per_slice("out", cast(result, total / count))]
+    count = _count(s, ~tirx.isnan(s.element))
+    return [s.per_slice("out", _mean(s, _zero_if_nan(s, s.element), count, dtype, result))]
 
 
 def count_nonzero(dtype: str, result: str) -> Outputs:
@@ -96,27 +118,63 @@ def count_nonzero(dtype: str, result: str) -> Outputs:
     return [s.per_slice("out", _count(s, tirx.NE(value, like(value, 0))))]
 
 
-def _deviations(s: Slices, result: str, skip_nan: bool = False) -> tuple[Expr, Expr]:
-    """The count, and the sum of squared deviations from the mean."""
-    if bits(dtype_of(s.element)) == 8:
-        return s.n, _byte_deviations(s)
+class _Moments(NamedTuple):
+    size: Expr
+    squares: Expr
+    """The sum of squared deviations from the mean."""
+    large_squares: Expr = None
+    """Its large terms, scaled down, if the input's type can have any."""
+    mean: Expr = None
+
+    def spread(self, freedom: Expr, is_root: Expr) -> Expr:
+        """The variance, or its square root."""
+        variance = self.squares / freedom
+        usual = tirx.if_then_else(is_root, tirx.sqrt(variance), variance)
+        if self.large_squares is None:
+            return usual
+        scaled = (self.large_squares + shrunk(shrunk(self.squares))) / freedom
+        root = restored(tirx.sqrt(scaled), like(scaled, unit(scaled)))
+        rescued = select(is_root, root, grown(grown(scaled)))
+        return tirx.if_then_else(tirx.NE(self.large_squares, like(scaled, 0)), rescued, usual)
+
+
+def _moments(s: Slices, dtype: str, result: str, skip_nan: bool = False) -> _Moments:
+    if bits(dtype) == 8:
+        return _Moments(s.n, _byte_deviations(s))
     real = working(result)
-
-    def keep(value: Expr) -> Expr:
-        return _zero_if_nan(s, value) if skip_nan else value
-
     count = _run_count(s, ~tirx.isnan(s.element)) if skip_nan else s.length
-    weight = cast(real, tirx.max(count, 1))
-    run_sum = s.within(SUM, cast(run_type(dtype_of(s.element), result), keep(s.element)))
-    # Two passes over a run: the second corrects the first one's mean as well.
-    centre = cast(real, run_sum) / weight
-    deviation = keep(cast(real, s.element) - centre)
-    residue, squares = s.within(SUM, deviation), s.within(SUM, deviation * deviation)
-    shift = residue / weight
-    spread = squares - residue * shift
-    spread = select(spread < like(spread, 0), like(spread, 0), spread)
-    pooled = s.across(MOMENTS, cast("int64", count), centre, shift, spread, like(spread, 0))
-    return pooled[0], collapse(pooled[3:])
+    weight, zero = cast(real, tirx.max(count, 1)), tirx.const(0, real)
+
+    def of_run(add: Callable[[Reducer, Expr], Expr], value: Expr) -> tuple[Expr, Expr, Expr]:
+        """Two passes: the mean, its correction from the second pass, and the squares."""
+
+        def keep(term: Expr) -> Expr:
+            return _zero_if_nan(s, term) if skip_nan else term
+
+        run_sum = add(SUM, cast(run_type(dtype_of(value), result), keep(value)))
+        centre = cast(real, run_sum) / weight
+        deviation = keep(cast(real, value) - centre)
+        residue, squares = add(SUM, deviation), add(SUM, deviation * deviation)
+        shift = residue / weight
+        return centre, shift, squares - residue * shift
+
+    def at_least_zero(squares: Expr) -> Expr:
+        return select(squares < zero, zero, squares)
+
+    *mean, squares = of_run(s.within, s.element)
+    state = [*(part * like(zero, MEAN_SCALE) for part in mean), at_least_zero(squares)]
+    large_state = []
+    if may_overflow(dtype):
+        is_scaled = s.guard(is_large(squares))
+        *mean, squares = of_run(s.again, shrunk(s.element))
+        scaled = [*(part * like(zero, MEAN_SCALE / unit(zero)) for part in mean), zero]
+        state = [select(is_scaled, *pair) for pair in zip(scaled, state, strict=True)]
+        large_state = [select(is_scaled, at_least_zero(squares), zero), zero]
+    size, *pooled = s.across(MOMENTS, cast("int64", count), *state, zero, *large_state)
+    mean_pair, squares_pair, large_pair = pooled[:2], pooled[2:4], pooled[4:]
+    large = collapse(large_pair) if large_pair else None
+    pooled_mean = collapse(mean_pair) * like(zero, 1 / MEAN_SCALE)
+    return _Moments(size, collapse(squares_pair), large, pooled_mean)
 
 
 def _byte_deviations(s: Slices) -> Expr:
@@ -134,12 +192,11 @@ def _byte_deviations(s: Slices) -> Expr:
 def _variance(dtype: str, result: str, skip_nan: bool) -> Outputs:
     """With the scalar `root` set, the standard deviation."""
     s, real = Slices(dtype), working(result)
-    count, squares = _deviations(s, result, skip_nan)
-    freedom = cast(real, count) - te.var("ddof", real)
+    moments = _moments(s, dtype, result, skip_nan)
+    freedom = cast(real, moments.size) - te.var("ddof", real)
     exhausted = nan(real) if skip_nan else like(freedom, 0)
-    variance = squares / select(freedom > like(freedom, 0), freedom, exhausted)
-    value = tirx.if_then_else(te.var("root", "bool"), tirx.sqrt(variance), variance)
-    return [s.per_slice("out", cast(result, value))]
+    freedom = select(freedom > like(freedom, 0), freedom, exhausted)
+    return [s.per_slice("out", cast(result, moments.spread(freedom, te.var("root", "bool"))))]
 
 
 def var(dtype: str, result: str) -> Outputs:
@@ -191,17 +248,22 @@ argmin, argmax = _first_extreme(LEAST), _first_extreme(GREATEST)
 nanargmin, nanargmax = _first_extreme(_LEAST_NUMBER), _first_extreme(_GREATEST_NUMBER)
 
 
-def _bounds(s: Slices, dtype: str) -> Outputs:
+def minmax(dtype: str, result: str) -> Outputs:
+    s = Slices(dtype)
     orders = {"min": LEAST, "max": GREATEST}
     return [s.per_slice(name, cast(dtype, _extreme(s, order))) for name, order in orders.items()]
 
 
-def minmax(dtype: str, result: str) -> Outputs:
-    return _bounds(Slices(dtype), dtype)
-
-
 def stats(dtype: str, result: str) -> Outputs:
     s = Slices(dtype)
-    variance = _deviations(s, result)[1] / cast(working(result), s.n)
-    std = cast(result, tirx.sqrt(variance))
-    return [*_bounds(s, dtype), s.per_slice("mean", _mean(s, result)), s.per_slice("std", std)]
+    low, high, moments = _extreme(s, LEAST), _extreme(s, GREATEST), _moments(s, dtype, result)
+    count = cast(working(result), s.n)
+    mean = _total(s, s.element, result) / count
+    if may_overflow(dtype):  # the moments have a mean too, so no second sum is needed
+        bounded = LEAST.pick(GREATEST.pick(moments.mean, low), high)
+        rescued = select(is_finite(low) & is_finite(high), bounded, low + high)
+        mean = tirx.if_then_else(~is_finite(mean), rescued, mean)
+    std = moments.spread(count, tirx.const(True, "bool"))
+    found = {"min": cast(dtype, low), "max": cast(dtype, high)}
+    found |= {"mean": cast(result, mean), "std": cast(result, std)}
+    return [s.per_slice(name, value) for name, value in found.items()]

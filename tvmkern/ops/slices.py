@@ -48,7 +48,7 @@ class Slices:
         """The place in the slice of the run's element at `offset`."""
         return self._positions(self._b, cast("int64", offset))
 
-    def within(self, reducer: Reducer, value: Expr) -> Expr:
+    def within(self, reducer: Reducer, value: Expr, tag: str = "run") -> Expr:
         """`value` reduced over the elements of the run."""
         for known_reducer, known_value, result in self._stages:
             if known_reducer is reducer and tvm_ffi.structural_equal(known_value, value):
@@ -58,10 +58,20 @@ class Slices:
             k = below(tirx.min(self.n - b * RUN, RUN))
             return reducer(self._at([value], o, c, b, k.var), k)
 
-        tensor = _stage([self.outer, self.runs, self.inner], run, "run", reducer)
+        tensor = _stage([self.outer, self.runs, self.inner], run, tag, reducer)
         result = tensor(self._o, self._b, self._c)
         self._stages.append((reducer, value, result))
         return result
+
+    def guard(self, condition: Expr) -> Expr:
+        """A condition that few runs meet. An expression may have one."""
+        shape = [self.outer, self.runs, self.inner]
+        tensor = _stage(shape, lambda o, b, c: self._at([condition], o, c, b)[0], "guard")
+        return tensor(self._o, self._b, self._c)
+
+    def again(self, reducer: Reducer, value: Expr) -> Expr:
+        """As `within`, for a result that is used only where the guard holds."""
+        return self.within(reducer, value, "rerun")
 
     def across(self, reducer: Reducer, *values: Expr) -> Values:
         """`values` reduced over the runs of the slice."""

@@ -13,6 +13,7 @@ from .backend import Backend
 from .devices import Device
 from .layout import Layout, View
 from .site import Site
+from .streams import hand_over, keep_borrowed
 
 
 class ArraySite(Site):
@@ -21,15 +22,6 @@ class ArraySite(Site):
 
     def export(self, view: View) -> Array:
         return Array(view)
-
-
-def hand_over(view: View, stream: int) -> View:
-    """Make a view safe to use on `stream`, if its memory was last used on another."""
-    if getattr(view.owner, "stream", stream) != stream:
-        # The other stream may have been destroyed, so no event can be recorded on it.
-        view.backend.synchronize()
-        view.owner.stream = stream
-    return view
 
 
 class Array:
@@ -70,6 +62,12 @@ class Array:
         hand_over(self._view, site.stream)
         return site
 
+    def _copy(self, layout: Layout | None = None) -> View:
+        site = self._site()
+        copy = site.copy(self._view, layout)
+        keep_borrowed([self._view], site.stream)
+        return copy
+
     def numpy(self) -> np.ndarray[Any, Any]:
         """The values as a NumPy array: the same memory on the CPU, a copy from a GPU."""
         if self._view.backend.kind == "cpu":
@@ -78,7 +76,7 @@ class Array:
 
     def to(self, device: Device | str) -> Array:
         """This array if it is on `device` already, or else a copy there."""
-        backend = devices.resolve(device)
+        backend = devices.resolve(device, self._view.dtype)
         if backend is self._view.backend:
             return self
         check_dtype(backend, self._view.dtype)
@@ -93,9 +91,7 @@ class Array:
         new_shape = self._shaped().reshape(*shape).shape  # type: ignore[arg-type]
         layout = self._view.layout.reshaped(new_shape)
         if layout is None:
-            return Array(
-                self._site().copy(self._view, Layout.dense(self.shape, self._view.dtype))
-            ).reshape(new_shape)
+            return Array(self._copy(Layout.dense(self.shape, self._view.dtype))).reshape(new_shape)
         return Array(self._view.seen_as(layout))
 
     def transpose(self, *axes: int | Sequence[int] | None) -> Array:
@@ -171,8 +167,10 @@ class Array:
             raise BufferError(f"this array is on {self._view.backend}; use .to() or .numpy()")
         view = self._view
         # PyTorch aborts on negative strides.
-        if copy or (copy is None and min(view.layout.strides, default=0) < 0):
-            view = self._site().copy(view)
+        is_reversed = min(view.layout.strides, default=0) < 0
+        is_exposed = not (view.writable or dlpack.can_mark_read_only(max_version))
+        if copy or (copy is None and (is_reversed or is_exposed)):
+            view = self._copy()
         if view.backend.kind == "cuda" and stream != -1:
             hand_over(view, dlpack.consumer_stream(stream))
         return dlpack.export(view, max_version)

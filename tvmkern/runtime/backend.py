@@ -70,6 +70,14 @@ class Backend(ABC):
     def synchronize(self) -> None:
         """Wait for the work queued on every stream."""
 
+    def obstacle(self, target: Target, toolchain: str | None) -> str | None:
+        """Why it cannot run modules for one of its targets from that toolchain, and the cure."""
+        return None
+
+    def keep_alive(self, owner: object, stream: int) -> None:
+        """Hold a reference until the work queued so far on the stream has ended."""
+        self.synchronize()
+
     def current_stream(self) -> int:
         """The stream for an operation on a `tk.Array`."""
         return 0

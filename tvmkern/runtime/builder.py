@@ -4,22 +4,36 @@ from __future__ import annotations
 
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Any, NamedTuple
 
 from .._errors import KernelNotBuiltError
 from .cache import Spec
 from .files import cache_folder
+from .module import Module
+from .targets import Target
 
 REPLY = "tvmkern reply: "
 """Tells the compiler's answer from whatever else it, or a library in it, prints."""
+
+_Reply = dict[str, str | None]
+
+
+class Notice(NamedTuple):
+    """A line for standard error, if the compiler has not answered after so many seconds."""
+
+    text: str
+    seconds: float
 
 
 class Builder:
@@ -27,22 +41,40 @@ class Builder:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
-        self._lock = threading.Lock()
+        self._lock, self._is_busy = threading.RLock(), False
 
-    def build(self, spec: Spec) -> None:
+    def toolchain(self, target: Target) -> str | None:
+        """The `Module.toolchain` that it would build with. Raises if it cannot build at all."""
+        reply = self._request({"target": target})
+        if "error" in reply:
+            raise KernelNotBuiltError(f"cannot build for {target}: {reply['error']}")
+        return reply["toolchain"]
+
+    def build(self, spec: Spec, notice: Notice | None = None) -> None:
         """Put the module in the cache, unless another process has done so first."""
-        request = json.dumps({"spec": spec, "cache": str(cache_folder())}).encode() + b"\n"
-        with self._lock:
-            try:
-                problem = self._ask(request)
-            except BaseException:  # its reply would be taken for the next request's
-                self.close()
-                raise
-        if problem:
-            raise KernelNotBuiltError(f"cannot build {spec.kernel} for {spec.target}: {problem}")
+        reply = self._request({**spec._asdict(), "cache": str(cache_folder())}, notice)
+        if "error" in reply:
+            subject = f"{spec.kernel} for {spec.target}"
+            raise KernelNotBuiltError(f"cannot build {subject}: {reply['error']}")
 
-    def _ask(self, request: bytes) -> str | None:
-        """What went wrong."""
+    def _request(self, request: dict[str, Any], notice: Notice | None = None) -> _Reply:
+        with self._lock:
+            if self._is_busy:  # a signal handler or a finaliser has interrupted this very thread
+                with closing(Builder()) as spare:
+                    return spare._request(request, notice)
+            reply = None
+            try:
+                self._is_busy = True
+                reply = self._ask(json.dumps(request).encode() + b"\n", notice)
+                return reply
+            finally:
+                # An unread reply would be taken for the next request's. After an error, a new
+                # process finds any tool that has been installed since.
+                if reply is None or "error" in reply:
+                    self.close()
+                self._is_busy = False
+
+    def _ask(self, request: bytes, notice: Notice | None) -> _Reply:
         if self._process and self._process.poll() is not None:
             self.close()
         was_running = self._process is not None
@@ -51,19 +83,22 @@ class Builder:
         assert process.stdout
         with suppress(BrokenPipeError):
             process.stdin.write(request)
+        if notice and not select.select([process.stdout], [], [], notice.seconds)[0]:
+            print(notice.text, file=sys.stderr, flush=True)
         last = "no message"
         for line in process.stdout:
             printed, _, reply = line.decode(errors="replace").strip().partition(REPLY)
             if reply:
-                return json.loads(reply)["error"]  # type: ignore[no-any-return]
+                return json.loads(reply)  # type: ignore[no-any-return]
             last = printed or last
             if os.environ.get("TVMKERN_DEBUG"):
                 print(printed, file=sys.stderr)
         status = process.wait()
         self.close()
         if was_running and status == 0:  # it ended for being idle just as it was asked
-            return self._ask(request)
-        return f"the compiler ended with status {status} ({last}); TVMKERN_DEBUG=1 shows its output"
+            return self._ask(request, notice)
+        ending = f"the compiler ended with status {status} ({last})"
+        return {"error": f"{ending}; TVMKERN_DEBUG=1 shows its output"}
 
     def kill(self) -> None:
         """End the compiler and any tool that it is running. Any thread may call this."""
@@ -80,7 +115,7 @@ class Builder:
 
     def forget(self) -> None:
         """In a forked child, leave the parent's process to the parent."""
-        self._lock = threading.Lock()
+        self._lock, self._is_busy = threading.RLock(), False
         if self._process:
             self._process.returncode = 0
         self.close()
@@ -101,9 +136,26 @@ def _start() -> subprocess.Popen[bytes]:
     )
 
 
+def lacking(specs: Iterable[Spec], held: Callable[[Spec], Module | None]) -> list[Spec]:
+    """Those for which `held` gives no module, or one from another NVRTC than is installed now."""
+
+    @cache
+    def toolchain(target: Target) -> str | None:
+        with closing(Builder()) as builder, suppress(KernelNotBuiltError):
+            return builder.toolchain(target)
+        return None
+
+    def is_lacking(spec: Spec) -> bool:
+        if (module := held(spec)) is None:
+            return True
+        return bool(module.toolchain) and toolchain(spec.target) not in (None, module.toolchain)
+
+    return list(filter(is_lacking, specs))
+
+
 def build_all(specs: Sequence[Spec], jobs: int) -> int:
-    """Build those that are not in the cache, with a progress bar. Tells how many that was."""
-    missing = [spec for spec in specs if not spec.cached()]
+    """Build those that the cache lacks, with a progress bar. Tells how many that was."""
+    missing = lacking(specs, Spec.cached)
     if not missing:
         return 0
     from tqdm import tqdm

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -69,7 +70,9 @@ class Bundle:
         others = [str(target) for target in self.modules if target.kind == runnable[0].kind]
         if others and not fitting:
             raise self._error(
-                f"was built for {', '.join(others)}, and this device is {runnable[0]}"
+                f"was built for {', '.join(others)}, and this device is {runnable[0]}; "
+                f"add to it with: tvmkern build --target {runnable[0]} "
+                f"--out {shlex.quote(str(self.folder))}"
             )
         return fitting
 
@@ -86,12 +89,12 @@ class Bundle:
         except (OSError, DamagedModuleError) as error:
             raise self._error(f"cannot supply {path.name}: {error}; build it again") from None
 
-    def has(self, spec: Spec) -> bool:
-        """Whether it holds this very module, intact."""
+    def held(self, spec: Spec) -> Module | None:
+        """This very module, if it holds it intact."""
         with suppress(BundleError):
-            if found := self.load(spec.kernel, spec.target):
-                return found[1].name == spec.file_name
-        return False
+            if (found := self.load(spec.kernel, spec.target)) and found[1].name == spec.file_name:
+                return found[0]
+        return None
 
     def _add(self, specs: Iterable[Spec]) -> None:
         before = self._files()

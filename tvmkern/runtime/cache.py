@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import stat
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from .targets import Target
 
 TVM_VERSION = "0.27.0.post1"
 _PACKAGE = Path(__file__).parent.parent
+_OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
 
 
 @cache
@@ -24,7 +26,8 @@ def _source_digest(kind: str) -> str:
     """Of the expressions, and of the schedules and compiler files that this kind of target uses."""
     templates = "cpu" if kind == "cpu" else "gpu"
     patterns = ["ops/*.py", "schedules/*.py", f"schedules/{templates}/**/*.py"]
-    patterns += [f"compiler/{name}.py" for name in ("lower", "codegen", f"{kind}*", f"{kind}/*")]
+    compiler = ["lower", "codegen", f"{kind}*", f"{kind}/*", *(["nvrtc"] if kind == "cuda" else [])]
+    patterns += [f"compiler/{name}.py" for name in compiler]
     digest = hashlib.sha256()
     for pattern in patterns:
         for path in sorted(_PACKAGE.glob(pattern)):
@@ -61,7 +64,8 @@ class Spec(NamedTuple):
         """None if it is missing or damaged, or if another user could have written it."""
         try:
             with self.path.open("rb") as file:
-                if os.fstat(file.fileno()).st_uid not in (os.geteuid(), 0):
+                status = os.fstat(file.fileno())
+                if status.st_uid not in (os.geteuid(), 0) or status.st_mode & _OTHERS_WRITE:
                     return None
                 return Module.decode(file.read()).expect(self.kernel, self.target)
         except (OSError, DamagedModuleError):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from itertools import groupby
 from math import prod
@@ -10,15 +9,14 @@ from typing import Any, NamedTuple
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from .arguments import integer
 from .layout import Layout, Shape
 
 POINTWISE_RANK = 4
 
 
 def one_axis(axis: Any, ndim: int) -> int:
-    if isinstance(axis, bool):
-        raise TypeError("axis must be an integer, not a bool")
-    return normalize_axis_index(operator.index(axis), ndim)
+    return normalize_axis_index(integer("axis", axis), ndim)
 
 
 def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:

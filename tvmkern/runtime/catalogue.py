@@ -83,19 +83,24 @@ ROWS: dict[str, Row] = {
     ),
     **_rows("moving_min moving_max", "window", "morphology", 3, _types(NUMBERS)),
     **_rows("opening closing", "window", "morphology", 6, _types(NUMBERS)),
+    **_rows("nanopening nanclosing", "window", "morphology", 6, _types(FLOATS)),
     **_rows("moving_mean", "window", "morphology", 4, _types(NUMBERS, mean_type)),
     **_rows("saturating_add saturating_sub", "elementwise", "elementwise", 2, _types(INTEGERS)),
     **_rows("subtract divide relative_spread", "elementwise", "elementwise", 1, _types(FLOATS)),
+    **_rows("keep_gaps", "elementwise", "elementwise", 1, _types(FLOATS)),
+    **_rows("halve", "elementwise", "elementwise", 1, _types(FLOATS[1:])),
     **_rows("distance", "elementwise", "elementwise", 1, _types(UNSIGNED)),
     **_rows(
-        "midline midline_step midline_advance multiply_add",
+        "midline midline_step midline_advance fill_gaps "
+        "raised_mean fitted_distance codeviation add_beyond_end",
         "elementwise",
         "baselines",
         4,
         _types(_REALS),
     ),
-    **_rows("still_moving", "elementwise", "baselines", 4, _types(_REALS, "bool")),
-    **_rows("sum_of_squares", "reduction", "baselines", 2, _types(_REALS) + _IN_FLOAT64),
+    **_rows("is_moving is_number", "elementwise", "baselines", 4, _types(_REALS, "bool")),
+    **_rows("pedestal", "reduction", "baselines", 4, _types(_REALS)),
+    **_rows("sum_of_squares power_sums", "reduction", "baselines", 2, _types(_REALS) + _IN_FLOAT64),
     **_rows("convert", "elementwise", "elementwise", 0, _CONVERSIONS),
 }
 

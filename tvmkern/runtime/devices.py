@@ -6,13 +6,14 @@ import importlib
 import os
 import re
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .._errors import DeviceError
-from . import dtypes
+from . import dtypes, modules
 from .backend import Backend
 
 KINDS = ("cuda", "metal", "vulkan", "cpu")
@@ -62,15 +63,24 @@ def usable() -> list[Backend]:
     return sorted(found, key=lambda backend: backend.is_software)
 
 
-def resolve(device: Device | str) -> Backend:
+def is_open_choice(device: Any) -> bool:
+    """Whether it is "auto", and TVMKERN_DEVICE does not say what that means."""
+    return isinstance(device, str) and device == "auto" == _setting()
+
+
+def _setting() -> str:
+    return os.environ.get("TVMKERN_DEVICE", "").strip() or "auto"
+
+
+def resolve(device: Device | str, dtype: str | None = None) -> Backend:
+    """With "auto", the best device that has modules or a compiler (for `dtype`, if given)."""
     if isinstance(device, Device):
         device = str(device)
     if not isinstance(device, str):
         raise TypeError(f"device must be a tk.Device or a name such as 'cuda:0', not {device!r}")
-    if device == "auto":
-        device = os.environ.get("TVMKERN_DEVICE", "").strip() or "auto"
-    if device == "auto":
-        return _best()
+    if is_open_choice(device):
+        return best(lambda gpu: not modules.obstacle(gpu, dtype))
+    device = _setting() if device == "auto" else device
     parts = _NAME.fullmatch(device)
     if not parts:
         raise DeviceError(f"unknown device {device!r}; use auto, {', '.join(KINDS)}, or KIND:INDEX")
@@ -80,14 +90,16 @@ def resolve(device: Device | str) -> Backend:
     return found[index]
 
 
-def _best() -> Backend:
+def best(can_do_the_job: Callable[[Backend], bool]) -> Backend:
+    """The first hardware GPU that can, or else the CPU."""
     for kind in KINDS[:-1]:
         try:
-            first = backends(kind)[0]
+            found = backends(kind)
         except DeviceError:
             continue
-        if not first.is_software:
-            return first
+        for backend in found:
+            if not backend.is_software and can_do_the_job(backend):
+                return backend
     return backends("cpu")[0]
 
 

@@ -8,18 +8,22 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import DeviceError
-from .array import Array, hand_over
+from .._errors import BundleError, DeviceError, KernelNotBuiltError
+from . import advice, devices, dtypes, modules, tensors
+from .array import Array, check_dtype
+from .backend import Backend
 from .devices import Device
-from .layout import View, address_of
-from .operands import SiteKind, VisitSite, adopt, gather
+from .dry_run import DryRun
+from .layout import CleanCopy, View, address_of
+from .operands import Adopted, SiteKind, VisitSite, adopt, gather, home_of
 from .shortcuts import MISSED, Shortcut, shortcut_for
 from .site import Site, check_out
+from .streams import hand_over, keep_borrowed
 
 Compute = Callable[..., Any]
 """Returns a view, or a tuple of views and plain values."""
@@ -83,7 +87,9 @@ def _fingerprint(x: Any) -> tuple[int, tuple[Any, ...]] | None:
     if torch and kind is torch.Tensor:
         if x.layout is not torch.strided or x.is_nested or x.requires_grad or x.is_neg():
             return None
-        return x.data_ptr(), (x.shape, x.stride(), x.dtype, x.device)
+        if tensors.may_be_recording(torch) or not (address := tensors.address_of_tensor(x)):
+            return None
+        return address, (x.shape, x.stride(), x.dtype, x.device)
     if kind is getattr(sys.modules.get("cupy"), "ndarray", None):
         return x.data.ptr, (x.shape, x.strides, x.dtype, x.data.device_id)
     return None
@@ -103,14 +109,24 @@ def _call(
     device: Device | str | None,
     key: Any,
 ) -> Any:
-    if isinstance(operands[0], Rehearse):
-        site, views = gather((operands[0].operand, *operands[1:]), device, operands[0].site)
-        compute(site, None, *views, *options)
-        raise RehearsedError(site)
-    site, views = gather(operands, device)
-    if out is not None:
-        return _call_into(out, site, lambda target: compute(site, target, *views, *options))
-    result = compute(site, None, *views, *options)
+    first, kind = operands[0] if isinstance(operands[0], Rehearse) else (operands[0], None)
+    adopted = [adopt(x) for x in (first, *operands[1:])]
+    if devices.is_open_choice(device) and home_of(adopted).view.backend.kind == "cpu":
+        device = str(devices.best(lambda gpu: _can_run(gpu, compute, adopted, options)))
+    site, views = gather(adopted, device, kind)
+    try:
+        if kind:
+            compute(site, None, *views, *options)
+            raise RehearsedError(site)
+        if out is not None:
+            return _call_into(out, site, views, lambda to: compute(site, to, *views, *options))
+        result = compute(site, None, *views, *options)
+    except KernelNotBuiltError as error:
+        if miss := advice.miss_of(error):
+            raise miss._replace(dtypes=[view.dtype for view in views]).error() from None
+        raise
+    finally:
+        keep_borrowed(views, site.stream)
     is_alike = key is not None and len({type(x) for x in operands}) == 1
     if is_alike and (shortcut := shortcut_for(site, list(map(_address, operands)), result)):
         if len(_shortcuts) >= _MAX_SHORTCUTS:
@@ -121,11 +137,32 @@ def _call(
     return tuple(site.export(each) if isinstance(each, View) else each for each in result)
 
 
-def _call_into(out: Any, site: Site, compute: Callable[[View | None], View]) -> Any:
+def _can_run(
+    gpu: Backend, compute: Compute, operands: Sequence[Adopted], options: tuple[Any, ...]
+) -> bool:
+    """Whether a GPU has, or can compile, all that a call on host arrays needs."""
+    if modules.obstacle(gpu):
+        return False
+    has_every_dtype = len(gpu.dtypes) == len(dtypes.ALL)
+    if has_every_dtype and not modules.current_bundle() and not modules.compiler_obstacle(gpu):
+        return True
+    # Views of no memory stand in for the operands, so that none is copied.
+    site = DryRun(gpu)
+    try:
+        for view, *_ in operands:
+            check_dtype(gpu, view.dtype)
+        compute(site, None, *(site.empty(x.view.layout.compact()) for x in operands), *options)
+    except (BundleError, KernelNotBuiltError, TypeError):  # the CPU repeats a caller's TypeError
+        return False
+    return True
+
+
+def _call_into(
+    out: Any, site: Site, inputs: Sequence[View], compute: Callable[[View | None], View]
+) -> Any:
     if not hasattr(out, "__dlpack__"):
         raise TypeError(f"out must be an array, not {type(out).__name__}")
-    target, _ = adopt(out)
-    is_numpy = isinstance(out, np.ndarray)
+    target, is_numpy = adopt(out).view, isinstance(out, np.ndarray)
     strides = zip(*target.layout[:2], strict=True)
     if not (out.flags.writeable if is_numpy else target.writable) or any(
         n > 1 and not s for n, s in strides
@@ -134,13 +171,22 @@ def _call_into(out: Any, site: Site, compute: Callable[[View | None], View]) -> 
     visiting = isinstance(site, VisitSite) and target.backend.kind == "cpu"
     if target.backend is not site.backend and not visiting:
         raise DeviceError(f"out is on {target.backend}, but the operation is on {site.backend}")
-    if visiting or (is_numpy and target.address != address_of(out)):  # or `adopt` made a clean copy
+    if visiting or isinstance(target, CleanCopy):
         result = compute(None)
         check_out(target.layout, result.layout)
-        (out if is_numpy else Array(target).numpy())[...] = site.read(result)
+        host = site.read(result)
+        tensors.mark_written(target)
+        (np.asarray(out) if is_numpy else Array(target).numpy())[...] = host
         return out
-    result = compute(hand_over(target, site.stream))
-    if result is not target:
-        check_out(target.layout, result.layout)
-        site.assign(target, result)
+    site.inputs = inputs
+    hand_over(target, site.stream)
+    tensors.mark_written(target)
+    try:
+        # Behind a copy there may be an input that `out` lies over.
+        result = compute(None if any(isinstance(x, CleanCopy) for x in inputs) else target)
+        if result is not target:
+            check_out(target.layout, result.layout)
+            site.assign(target, result)
+    finally:
+        keep_borrowed([target], site.stream)
     return out

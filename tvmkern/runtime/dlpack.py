@@ -1,8 +1,8 @@
 """DLPack on the CPU and CUDA.
 
-NumPy does the protocol's bookkeeping, including a deleter that is safe at any moment. Where NumPy
-would refuse a tensor's device or dtype, those two fields are rewritten on the way in or out. The
-NumPy array that results only carries an address; nothing reads through it.
+A tensor that comes in is read from its capsule, which is kept until nothing uses the memory. One
+that goes out is packed by NumPy, whose deleter is safe at any moment; its device and dtype are
+rewritten afterwards, since NumPy would refuse them.
 """
 
 from __future__ import annotations
@@ -14,13 +14,15 @@ from typing import Any
 import numpy as np
 
 from .._errors import DeviceError
-from . import devices, dtypes
-from .layout import Layout, View, address_of
+from . import devices, dtypes, streams
+from .layout import CleanCopy, Layout, View, address_of
 
 _CPU, _CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13
-_UINT, _BFLOAT = 1, 4
+_BFLOAT, _BOOL = 4, 6
+_TYPE_NAMES = {0: "int", 1: "uint", 2: "float", _BFLOAT: "bfloat", 5: "complex"}
 _LEGACY_STREAM = 1
-_VERSIONED_HEADER = 32
+_READ_ONLY, _IS_COPY = 1, 2
+_NUMPY_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 _name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -32,17 +34,49 @@ _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 
 class _Tensor(ctypes.Structure):
     _fields_ = (
-        ("data", ctypes.c_void_p),
+        ("data", ctypes.c_size_t),
         ("device_type", ctypes.c_int32),
         ("device_id", ctypes.c_int32),
         ("ndim", ctypes.c_int32),
         ("type_code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
     )
 
 
-def _tensor(capsule: Any) -> _Tensor:
+class _Versioned(ctypes.Structure):
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("context", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+def _unpack(capsule: Any) -> tuple[_Tensor, int]:
+    """The tensor in a capsule, and its flags."""
     name = _name(capsule)
-    return _Tensor.from_address(_pointer(capsule, name) + _VERSIONED_HEADER * (name != b"dltensor"))
+    if name == b"dltensor":  # from before DLPack 1.0, which cannot say that it may be written to
+        return _Tensor.from_address(_pointer(capsule, name)), _READ_ONLY
+    versioned = _Versioned.from_address(_pointer(capsule, name))
+    if versioned.major != 1:
+        raise BufferError(f"DLPack {versioned.major}.{versioned.minor} is not supported")
+    return versioned.tensor, versioned.flags
+
+
+def _layout(tensor: _Tensor) -> Layout:
+    kind = _TYPE_NAMES.get(tensor.type_code, f"DLPack type {tensor.type_code}, of width ")
+    name = "bool" if tensor.type_code == _BOOL else f"{kind}{tensor.bits}"
+    dtype = dtypes.supported(name if tensor.lanes == 1 else f"{name}x{tensor.lanes}")
+    shape = tensor.shape[: tensor.ndim]
+    if not tensor.strides:
+        return Layout.dense(shape, dtype)
+    return Layout.of(shape, tensor.strides[: tensor.ndim], dtype)
 
 
 def as_numpy(view: View) -> np.ndarray[Any, Any]:
@@ -64,10 +98,16 @@ def device_of(view: View) -> tuple[int, int]:
     return _CPU if view.backend.kind == "cpu" else _CUDA, view.backend.index
 
 
+def can_mark_read_only(max_version: tuple[int, int] | None) -> bool:
+    return _NUMPY_HAS_VERSIONS and max_version is not None and max_version[0] >= 1
+
+
 def export(view: View, max_version: tuple[int, int] | None) -> Any:
-    device = device_of(view)
-    capsule = as_numpy(view).__dlpack__(max_version=max_version)
-    tensor = _tensor(capsule)
+    """The NumPy array that is packed only carries an address; nothing reads through it."""
+    device, carrier = device_of(view), as_numpy(view)
+    options: dict[str, Any] = {"max_version": max_version} if _NUMPY_HAS_VERSIONS else {}
+    capsule = carrier.__dlpack__(**options)
+    tensor, _ = _unpack(capsule)
     tensor.device_type, tensor.device_id = device
     if view.dtype == "bfloat16":
         tensor.type_code = _BFLOAT
@@ -75,50 +115,36 @@ def export(view: View, max_version: tuple[int, int] | None) -> Any:
 
 
 def consumer_stream(stream: int | None) -> int:
-    """The protocol's number for a CUDA stream, as the driver's."""
-    return 0 if stream is None or stream == _LEGACY_STREAM else stream
+    """The protocol's number for a CUDA stream, as ours."""
+    return 0 if stream is None or stream == _LEGACY_STREAM else streams.numbered(stream)
 
 
 def adopt(source: Any) -> View:
     """A view of any DLPack array, ready for use on its device's current stream."""
     kind, index = source.__dlpack_device__()
-    if kind in (_CPU, _CUDA_HOST):
-        backend, options = devices.resolve("cpu"), {}
-    elif kind in (_CUDA, _CUDA_MANAGED):
-        backend = devices.resolve(f"cuda:{index}")
-        options = {"stream": backend.current_stream() or _LEGACY_STREAM}
-    else:
+    if kind not in (_CPU, _CUDA_HOST, _CUDA, _CUDA_MANAGED):
         raise DeviceError(
             f"a {type(source).__name__} on DLPack device type {int(kind)} is not supported"
         )
+    on_host = kind in (_CPU, _CUDA_HOST)
+    backend = devices.resolve("cpu" if on_host else f"cuda:{index}")
+    stream = backend.current_stream()
+    options = {} if on_host else {"stream": streams.handle_of(stream) or _LEGACY_STREAM}
     try:
         capsule = source.__dlpack__(max_version=(1, 0), **options)
     except TypeError:  # a producer from before DLPack 1.0
         capsule = source.__dlpack__(**options)
-    tensor = _tensor(capsule)
-    is_bfloat = tensor.type_code == _BFLOAT
-    tensor.device_type, tensor.device_id = _CPU, 0
-    if is_bfloat:
-        tensor.type_code = _UINT
-    carrier = np.from_dlpack(
-        SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (_CPU, 0))
-    )
-    if not carrier.flags.aligned:
-        if backend.kind != "cpu":
-            raise ValueError(
-                f"the {type(source).__name__}'s data is not aligned to its element size; copy it"
-            )
-        carrier = carrier.copy("K")
-        carrier.flags.writeable = False  # as `out`, the copy would swallow the result
-    strides = [step // carrier.itemsize for step in carrier.strides]
-    layout = Layout.of(
-        carrier.shape, strides, "bfloat16" if is_bfloat else dtypes.name_of(carrier.dtype)
-    )
-    return View(backend, address_of(carrier), layout, _Foreign(carrier), carrier.flags.writeable)
-
-
-class _Foreign:
-    """Hides an address-only array from anything that would print it."""
-
-    def __init__(self, carrier: np.ndarray[Any, Any]) -> None:
-        self._carrier = carrier
+    tensor, flags = _unpack(capsule)
+    # The capsule is not marked as used, so it calls the producer's deleter when it is dropped.
+    owner = capsule if on_host else streams.Borrowed(capsule, stream, home=None)
+    address, is_writable = tensor.data + tensor.byte_offset, not flags & (_READ_ONLY | _IS_COPY)
+    view = View(backend, address, _layout(tensor), owner, is_writable)
+    if address % dtypes.ITEMSIZE[view.dtype] == 0:
+        return view
+    if not on_host:
+        raise ValueError(
+            f"the {type(source).__name__}'s data is not aligned to its element size; copy it"
+        )
+    copy = as_numpy(view).copy("K")
+    layout = Layout.of(copy.shape, [step // copy.itemsize for step in copy.strides], view.dtype)
+    return CleanCopy(backend, address_of(copy), layout, copy, writable=False)

@@ -23,11 +23,16 @@ def name_of(dtype: Any) -> str:
     if isinstance(dtype, np.dtype) and dtype in _NAMES:
         return _NAMES[dtype]
     text = str(dtype)
-    name = (
-        text.removeprefix("torch.")
-        if text.startswith(("torch.", "bfloat16"))
-        else np.dtype(dtype).name
-    )
+    if text.startswith(("torch.", "bfloat16")):
+        return supported(text.removeprefix("torch."))
+    try:
+        name = np.dtype(dtype).name
+    except (SyntaxError, TypeError, ValueError):
+        name = repr(dtype)
+    return supported(name)
+
+
+def supported(name: str) -> str:
     if name not in ALL:
         raise TypeError(f"dtype {name} is not supported; use one of {', '.join(ALL)}")
     return name

@@ -29,14 +29,17 @@ def private_folder(*names: str) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole, and is removed if writing fails."""
+def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole, and is removed if writing fails.
+
+    Without a `mode`, it gets the permissions of the file that it replaces.
+    """
     partial = path.with_name(f".{os.urandom(6).hex()}.partial")
     try:
         with partial.open("xb") as file:
             yield file
         with suppress(FileNotFoundError):
-            partial.chmod(path.stat().st_mode)
+            partial.chmod(mode or path.stat().st_mode)
         partial.replace(path)
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from None

@@ -155,3 +155,9 @@ class View:
         ]
         low, high = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
         return self.address + low, self.address + high + ITEMSIZE[dtype]
+
+
+class CleanCopy(View):
+    """A copy of an operand that kernels cannot read where it lies, such as a byte-swapped one."""
+
+    __slots__ = ()

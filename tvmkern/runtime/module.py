@@ -20,7 +20,8 @@ import numpy as np
 from .catalogue import Kernel
 from .targets import Target
 
-FORMAT = 1
+FORMAT = 2
+"""The newest that this release reads. Only CUDA's modules need more than format 1."""
 SCRATCH_ALIGNMENT = 256
 
 _OPERATORS: dict[str, Callable[..., int]] = {
@@ -87,12 +88,12 @@ class Module:
         self.entries: dict[str, dict[str, Any]] = header["entries"]
         self.operands: list[str] = header["operands"]
         """Inputs, then outputs."""
+        self.toolchain: str | None = header.get("toolchain")
+        """The version of NVRTC that compiled it, which decides what drivers can run it."""
 
     @staticmethod
     def encode(header: dict[str, Any], code: bytes, source: str) -> bytes:
-        line = json.dumps(
-            {"format": FORMAT, "code_bytes": len(code), **header}, separators=(",", ":")
-        )
+        line = json.dumps({"format": 1, "code_bytes": len(code), **header}, separators=(",", ":"))
         body = b"%s\n%s%s" % (line.encode(), code, zlib.compress(source.encode(), 9))
         return b"%s\n%s" % (hashlib.sha256(body).hexdigest().encode(), body)
 

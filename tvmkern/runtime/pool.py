@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
+
+from .background import Background
+
+GRACE_SECONDS = 1.0
+"""How long idle blocks may exceed the limit, so that a loop can take its large result again."""
 
 
 def size_class(nbytes: int) -> int:
@@ -16,54 +22,80 @@ class Pool:
     """Keeps freed blocks, by size and stream, up to `limit` bytes in all.
 
     Blocks come back from finalisers, at any moment and on any thread, so the pool takes no lock
-    and relies on single list operations. It calls the driver only from `take`.
+    and relies on single operations on lists and integers. A finaliser never calls the driver: the
+    excess goes back at the next `take`, or from a background thread if none follows.
     """
 
     def __init__(
         self, allocate: Callable[[int], int], free: Callable[[int], None], limit: int
     ) -> None:
-        self._allocate, self._free, self._limit = allocate, free, limit
+        self._allocate, self._free, self.limit = allocate, free, limit
         self.idle: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
+        self.idle_bytes = self._allocated_bytes = 0
+        self._background, self._is_trim_due = Background(), False
 
     def take(self, nbytes: int, stream: int) -> PooledBlock:
         size = 512 if nbytes <= 512 else size_class(nbytes)
         try:
             address = self.idle[size, stream].pop()
+            self.idle_bytes -= size
         except IndexError:
             address = self._grow(size)
         block = PooledBlock()
-        block.address, block.stream, block.size, block.idle = address, stream, size, self.idle
+        block.address, block.stream, block.size, block.pool = address, stream, size, self
+        if self.idle_bytes > self.limit:
+            self.release(self.limit)
         return block
 
     def _grow(self, size: int) -> int:
         if size >= 1 << 63:  # it would wrap in a driver's size_t
             raise MemoryError(f"no device has {size} bytes of memory")
-        if sum(kept * len(blocks) for (kept, _), blocks in self.idle.copy().items()) > self._limit:
-            self.release()
+        self.release(self.limit)
         try:
-            return self._allocate(size)
+            address = self._allocate(size)
         except MemoryError:
             self.release()
-        return self._allocate(size)
+            address = self._allocate(size)
+        self._allocated_bytes += size
+        if self._allocated_bytes > self.limit:
+            self._background.start()
+        return address
 
-    def release(self) -> None:
-        """Give every idle block back to the driver."""
-        for blocks in self.idle.copy().values():
-            try:
-                while True:
-                    self._free(blocks.pop())
-            except IndexError:
-                pass
+    def release(self, keep: int = 0) -> None:
+        """Give idle blocks back to the driver, the largest first, until `keep` bytes are left."""
+        if keep and self.idle_bytes <= keep:
+            return
+        for (size, _), blocks in sorted(self.idle.copy().items(), reverse=True):
+            with suppress(IndexError):
+                while not keep or self.idle_bytes > keep:
+                    address = blocks.pop()
+                    self.idle_bytes -= size
+                    self._allocated_bytes -= size
+                    self._free(address)
+
+    def trim_soon(self) -> None:
+        if not self._is_trim_due:
+            self._is_trim_due = True
+            self._background.submit(self._trim)
+
+    def _trim(self) -> None:
+        if not self._background.is_ending.wait(GRACE_SECONDS):
+            self._is_trim_due = False
+            self.release(self.limit)
 
 
 class PooledBlock:
     """`Pool.take` fills it in, which spares every small call an `__init__`."""
 
-    __slots__ = ("address", "idle", "size", "stream")
+    __slots__ = ("address", "pool", "size", "stream")
     address: int
-    idle: defaultdict[tuple[int, int], list[int]]
+    pool: Pool
     size: int
     stream: int
 
     def __del__(self) -> None:
-        self.idle[self.size, self.stream].append(self.address)
+        pool = self.pool
+        pool.idle_bytes += self.size
+        pool.idle[self.size, self.stream].append(self.address)
+        if pool.idle_bytes > pool.limit:
+            pool.trim_soon()

@@ -10,7 +10,7 @@ from .metal import selfcheck
 from .targets import Target
 
 _WINDOWS = ("moving_min", "moving_max")
-_OPENING = ("opening", *_WINDOWS)
+_OPENING = ("opening", "nanopening", "keep_gaps", *_WINDOWS)
 _NEEDS: dict[str, tuple[str, ...]] = {
     "std": ("var",),
     "nanstd": ("nanvar",),
@@ -20,10 +20,10 @@ _NEEDS: dict[str, tuple[str, ...]] = {
     "nanargmax": ("nanargmax", "nanmax"),
     "channel_stats": ("stats",),
     "bincount": ("bincount", "minmax"),
-    "histogram": ("histogram", "minmax", "nanmin", "nanmax", "divide"),
+    "histogram": ("histogram", "minmax", "nanmin", "nanmax", "divide", "halve"),
     "opening": _OPENING,
     "tophat_baseline": _OPENING,
-    "closing": ("closing", *_WINDOWS),
+    "closing": ("closing", "nanclosing", "keep_gaps", *_WINDOWS),
     "white_tophat": (*_OPENING, "subtract", "saturating_sub"),
     "moving_mean": ("moving_mean", "divide"),
 }
@@ -34,8 +34,16 @@ One that is not listed launches only its namesake.
 
 _BASELINES = {
     "mor_baseline": (*_OPENING, "midline"),
-    "imor_baseline": (*_OPENING, "midline_step", "midline_advance", "sum_of_squares"),
-    "rolling_ball_baseline": (*_OPENING, "moving_mean", "divide", "multiply_add", "mean", "sum"),
+    "imor_baseline": (
+        *_OPENING,
+        *("midline", "midline_step", "midline_advance", "sum_of_squares", "fill_gaps"),
+        *("pedestal", "subtract", "power_sums", "is_moving", "raised_mean"),
+    ),
+    "rolling_ball_baseline": (
+        *_OPENING,
+        *("pedestal", "subtract", "moving_mean", "raised_mean", "is_number"),
+        *("fitted_distance", "nanmean", "nanvar", "codeviation", "add_beyond_end"),
+    ),
 }
 """These launch theirs on float32 or float64, to which they convert their input."""
 
@@ -135,4 +143,6 @@ def _baseline_needs(op: str, dtype: str) -> Iterator[Kernel]:
     yield from _on(dtype, "moving_min")  # names the place of a value that is not finite
     yield from (_conversion(dtype, real), _conversion(real, result))
     if op == "imor_baseline":
-        yield from _on(real, "still_moving") + _on("float64", "still_moving")
+        yield from (*_on("float64", "is_moving"), _conversion(real, "float64"))
+    if op == "rolling_ball_baseline":
+        yield from _on("bool", "argmax")

@@ -19,6 +19,7 @@ from .backend import Program
 from .layout import Layout, View, address_of
 from .operands import NumpySite
 from .site import Site, Step, host_array
+from .streams import Borrowed
 
 Shortcut = Callable[[list[int], Sequence[Any]], Any]
 """Takes the inputs' addresses, in a list that it may extend, and the inputs."""
@@ -34,7 +35,12 @@ def shortcut_for(site: Site, inputs: Sequence[int | None], result: Any) -> Short
     outputs = [each for each in results if isinstance(each, View)]
     varying = [x.address for step in site.steps for x in step.operands if not site.is_constant(x)]
     is_recorded = site.steps and all(step.operands for step in site.steps)
-    if site.has_read or not is_recorded or varying != [*inputs, *(x.address for x in outputs)]:
+    if (
+        site.has_read
+        or site.has_warned
+        or not is_recorded
+        or varying != [*inputs, *(x.address for x in outputs)]
+    ):
         return None
     first, *more = (_with_constants(site, step) for step in site.steps)
     program = _then(first, *more) if more else first
@@ -106,7 +112,10 @@ def _for_arrays(
     def shortcut(addresses: list[int], operands: Sequence[Array]) -> Any:
         stream, results = current_stream(), []
         for x in operands:
-            if getattr(x._view.owner, "stream", stream) != stream:
+            owner = x._view.owner
+            if getattr(owner, "stream", stream) != stream or (
+                type(owner) is Borrowed and owner.home != stream
+            ):
                 return MISSED
         for nbytes, layout in sizes:
             view, array = new(View), new(Array)  # spares two calls of `__init__`

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._errors import warn
 from . import canonical, dtypes, modules
 from .backend import Backend, Block, Program
 from .catalogue import Kernel
@@ -65,7 +66,9 @@ class Site:
         self.steps: list[Step] = []
         """The first three; enough to tell whether a call has a shortcut."""
         self._constants: list[Block] = []
-        self.has_read = False
+        self.has_read = self.has_warned = False
+        self.inputs: Sequence[View] = ()
+        """The caller's own operands, if it has given an `out` that may lie over them."""
         self._tape: _Tape | None = None
 
     def empty(self, layout: Layout) -> View:
@@ -82,13 +85,20 @@ class Site:
     ) -> View:
         """Where to write a result: `out` itself if a kernel can, or else new memory.
 
-        With `in_place`, an input may lie exactly under it.
+        With `in_place`, an input may lie exactly under it. Otherwise no input may, even if the
+        kernel reads a copy of it: after an error, the caller's must be intact.
         """
         if out is None:
             return self.empty(layout)
         check_out(out.layout, layout)
-        clear = all(not out.overlaps(x) or (in_place and out.coincides(x)) for x in inputs)
+        clear = all(
+            not out.overlaps(x) or (in_place and out.coincides(x)) for x in (*inputs, *self.inputs)
+        )
         return out if clear and out.layout == layout else self.empty(layout)
+
+    def warn(self, message: str) -> None:
+        self.has_warned = True
+        warn(message)
 
     def module(self, kernel: Kernel) -> Module:
         return modules.find(kernel, self.backend)[0]
@@ -168,7 +178,10 @@ class Site:
         layout = layout_of(host)
         if not layout.is_dense:
             return self.upload(host.copy("K"))
-        view = Site.empty(self, layout)
+        return self.write(Site.empty(self, layout), host)
+
+    def write(self, view: View, host: np.ndarray[Any, Any]) -> View:
+        """Fill a view from a host array of the same dense layout."""
         if host.size:
             self.backend.upload(view.address, _bytes_of(host), self.stream)
         return view

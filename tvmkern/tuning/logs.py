@@ -51,7 +51,7 @@ def misfit(record: Any) -> str | None:
 def _parse(line: bytes) -> Any:
     try:
         return json.loads(line)
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
 
 
@@ -81,9 +81,15 @@ def _index(folder: Path, target: Target) -> dict[str, list[Record]]:
         paths = sorted(folder.glob(pattern))
     except OSError:
         paths = []
-    for record in (record for path in paths for record in read(path)):
-        if record["target"] == str(target):
-            by_kernel[record["kernel"]].append(record)
+    for path in paths:
+        try:
+            records = list(read(path))
+        except OSError as error:
+            warnings.warn(f"{path}: passing over this tuning log; {error.strerror}", stacklevel=2)
+            continue
+        for record in records:
+            if record["target"] == str(target):
+                by_kernel[record["kernel"]].append(record)
     return by_kernel
 
 

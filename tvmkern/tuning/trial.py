@@ -80,6 +80,8 @@ class _Problem:
         op, options = kernel.op.removeprefix("byte_"), dict[str, Any](axis=workload.axis)
         if kernel.row.family == "window":
             options["window"] = workload.window or 31
+            if op.startswith("nan"):
+                op, options["nan_policy"] = op.removeprefix("nan"), "omit"
         elif op == "bincount":
             options["minlength"] = 256
         elif op == "histogram":

@@ -53,9 +53,10 @@ def _whole_rows(
     k, items = words.k, len(terms[0])
     held = [Cells(k, row) for row in terms]
     for index, stage in enumerate(words.windows.stages):
-        for row in held:
+        for row, first_terms in zip(held, terms, strict=True):
             if index:
-                row.set([words.term(index, value) for value in row.get()])
+                gaps = [words.windows.is_gap(k, term) for term in first_terms]
+                row.set([words.term(index, *each) for each in zip(row.get(), gaps, strict=True)])
             if length is not None:
                 words.clip(stage, row, [const(0, "int32")], length)
         before = [row.get() for row in held]

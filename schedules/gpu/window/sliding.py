@@ -7,12 +7,14 @@ costs more as it grows, and its whole threads are combined four at a time, level
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
+from functools import reduce
 
 from ...formula import Formula, N, ceil_div, choose
 from ...kernel import Cell, Cells
 from ...stages import Stage
-from ...values import Expr, const, div, smaller
+from ...values import Expr, const, div, nonzero, select, smaller
 from ...windows import RADIUS
 from ..lines import Staging
 from .words import Registers, Words
@@ -39,14 +41,17 @@ class Sliding:
         Other threads may still be reading shared memory when this returns.
         """
         k, words, values = self._k, self._words, Cells(self._k, terms)
+        gaps: Sequence[Expr | None] = [None] * len(terms)
         for index, stage in enumerate(words.windows.stages):
             if index:
                 k.barrier()
-                values.set([words.term(index, value) for value in values.get()])
+                values.set([words.term(index, *x) for x in zip(values.get(), gaps, strict=True)])
             if index or not staged:
                 centres = [k.let(first + index * self._radius) for first in firsts]
                 words.clip(stage, values, centres, k.size(N))
                 self._staging.write(values.get())
+            if words.windows.gaps and not index:
+                gaps = self._gaps()
             with k.when(None if self._long_only else 2 * self._radius >= self._staging.items):
                 self._van_herk(stage, values)
             if not self._long_only:
@@ -54,6 +59,19 @@ class Sliding:
                     k.barrier()
                     self._short_window(stage, values)
         return values.get()
+
+    def _gaps(self) -> list[Expr]:
+        """Whether each of this thread's first windows is centred on a gap, held in one register."""
+        k, staging = self._k, self._staging
+        k.barrier()
+        centres = staging.read(smaller(self._radius, staging.ahead))
+        bits = [const(1 << i, "uint32") for i in range(len(centres))]
+        found = [
+            select(self._words.windows.is_gap(k, x), bit, 0)
+            for x, bit in zip(centres, bits, strict=True)
+        ]
+        word = k.let(reduce(operator.or_, found))
+        return [nonzero(word & bit) for bit in bits]
 
     def _read(self, shift: Expr | int, count: int | None = None) -> list[Registers]:
         return [self._words.open(word) for word in self._staging.read(shift, count)]

@@ -48,10 +48,10 @@ class Words:
     def identity(self, stage: Stage) -> Expr:
         return self.k.let(cast(self.dtype, stage.identity(self.k)[0]))
 
-    def term(self, index: int, result: Expr) -> Expr:
+    def term(self, index: int, result: Expr, is_gap: Expr | None = None) -> Expr:
         """What stage `index` reduces, from the result of the stage before it."""
         narrow = self.k.let(cast(self.windows.term_type, result))
-        return cast(self.dtype, self.windows.term(self.k, narrow, index))
+        return cast(self.dtype, self.windows.term(self.k, narrow, index, is_gap))
 
     def output(self, result: Expr, position: Expr) -> Expr:
         narrow = self.k.let(cast(self.windows.term_type, result))
@@ -133,7 +133,7 @@ class PackedWords(Words):
         field = cast("uint32", cast(f"uint{self._bits}", stage.identity(self.k)[0]))
         return self.k.let(self.k.let(field) * self._every_lane(1))
 
-    def term(self, index: int, result: Expr) -> Expr:
+    def term(self, index: int, result: Expr, is_gap: Expr | None = None) -> Expr:
         return result
 
     def output(self, result: Expr, position: Expr) -> Expr:

@@ -33,6 +33,18 @@ class StandinDriver(Driver):
         self.dispatch = ctypes.CDLL(self.scheduler).standin_dispatch
         self.dispatch.restype = ctypes.c_char_p
         self._ffi.register_global_func("ffi.Module.load_from_bytes.cpu", parse, override=True)
+        self.has_failed = False
+        """As TVM's Metal stream: once set, launches are dropped and copies fail, until a reset."""
+        self._ffi.register_global_func("cpu.ResetGlobalState", self._reset, override=True)
+
+    def _reset(self):
+        self.has_failed = False
+
+    def _call(self, name, *arguments):
+        if self.has_failed and ("Copy" in name or "Sync" in name):
+            with self._calling():
+                raise RuntimeError("GPUError: Caused GPU Timeout Error")
+        return super()._call(name, *arguments)
 
     def _copy_words(self, buffer, offset, host, up):
         assert not host.size or offset % 4 == host.size % 4 == 0
@@ -111,9 +123,11 @@ class Function:
         linked = ["-nostdlib", driver.scheduler, "-lgcc", "-lm", "-lc"]
         self._run = ctypes.CDLL(_compile(file, driver.folder, *driver.options, *linked)).run
         self._dispatch, self._buffers, self._integers = driver.dispatch, buffers, integers
-        self._backwards = cycle([False, True])
+        self._driver, self._backwards = driver, cycle([False, True])
 
     def __call__(self, *arguments):
+        if self._driver.has_failed:
+            return
         *arguments, groups, threads = arguments
         assert 0 < groups < 2**31
         assert 0 < threads <= MAX_THREADS

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import tvm
 
-from ..codegen import Functions, Generated, run_tool
+from .. import tools
+from ..codegen import Functions, Generated
 from .statements import shader
 
 
@@ -30,10 +31,6 @@ def _spirv(source: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         source_file, code_file = Path(folder, "entry.comp"), Path(folder, "entry.spv")
         source_file.write_text(source)
-        run_tool(
-            ["glslang", "glslangValidator"],
-            ["--target-env", "vulkan1.2", "-g0", "-o", str(code_file), str(source_file)],
-            "install it (Debian: glslang-tools), or set TVMKERN_BUNDLE to a bundle built where "
-            "it is installed",
-        )
+        options = ["--target-env", "vulkan1.2", "-g0"]
+        tools.run(tools.glslang(), [*options, "-o", str(code_file), str(source_file)])
         return code_file.read_bytes()

@@ -11,13 +11,13 @@ import dask.array as da
 import numpy as np
 from dask.base import unpack_collections
 
-from ..._api.explain import _Rehearsal
-from ...runtime import devices
+from ...runtime import array_likes, devices
 from ...runtime.dispatch import Rehearse, RehearsedError
+from ...runtime.dry_run import DryRun
 from ...runtime.layout import View
 
 
-class _ChecksOnly(_Rehearsal):
+class _ChecksOnly(DryRun):
     """Looks for no module: the process that builds a graph may have no compiler or bundle."""
 
     def run(self, *args: Any, **symbols: Any) -> bool:
@@ -65,6 +65,7 @@ def _stand_in(x: Any) -> Any:
         raise TypeError(
             f"Dask chunks must be plain NumPy arrays, not {kind.__module__}.{kind.__name__}"
         )
+    array_likes.check_extras(x._meta)
     if np.isnan(x.shape).any():
         raise ValueError("the Dask array's chunk sizes are unknown; call its compute_chunk_sizes()")
     return np.broadcast_to(np.zeros((), x.dtype), x.shape)

@@ -15,61 +15,78 @@ from ...runtime import dtypes
 from .blocks import Block, Call, Lazy, flattened, mean_type, same_type, widened
 from .reductions import BOUNDS, State, fieldwise, reduced, subtotal
 
+_SCALE = 2.0**-64
+
 
 def _length(call: Call, x: Lazy | Block) -> int:
     return math.prod(x.shape[axis] for axis in call.axes(x))
 
 
 def _sums(call: Call, block: Block) -> State:
-    """The count and the sum. Integers of up to 32 bits are summed exactly."""
+    """The count, the sum, and the sum scaled down, for where it overflows.
+
+    Integers of up to 32 bits are summed exactly.
+    """
     exact = block.dtype.name not in dtypes.FLOATS and block.itemsize < 8
     dtype = dtypes.to_numpy(dtypes.sum_type(block.dtype.name)) if exact else mean_type(block)
-    total = subtotal(call, block, dtype).astype(np.float64)
-    if call.skips_nan(block):
-        return call.reduce(kernels.count_nonzero, block == block), total
-    return np.int64(_length(call, block)), total
+    total, skips = subtotal(call, block, dtype).astype(np.float64), call.skips_nan(block)
+    count = call.reduce(kernels.count_nonzero, block == block) if skips else _length(call, block)
+    scaled = total * _SCALE
+    if not np.isfinite(total).all():
+        average = call.reduce(kernels.nanmean if skips else kernels.mean, block)
+        scaled = np.where(np.isfinite(total), scaled, average.astype(np.float64) * (count * _SCALE))
+    return np.asarray(count, np.int64), total, scaled
+
+
+_add_sums = partial(fieldwise, [np.add] * 3)
 
 
 def _mean(state: State) -> State:
-    return (state[1] / state[0],)
+    count, total, scaled = state[:3]
+    return (np.where(np.isfinite(total), total / count, scaled / count / _SCALE),)
 
 
 def mean(call: Call, x: Lazy) -> Lazy:
-    return reduced(call, x, [mean_type(x)], _sums, partial(fieldwise, [np.add] * 2), _mean)[0]
+    return reduced(call, x, [mean_type(x)], _sums, _add_sums, _mean)[0]
 
 
 def _moments(call: Call, block: Block) -> State:
-    """Count, sum, centre, the mean's offset from the centre, and the sum of squared deviations.
+    """The sums; a centre and the mean's offset from it; and the standard deviation.
 
     Far from zero a rounded mean is too coarse to compare chunks by, so it is kept in two parts.
     """
     block, _ = widened(block, block.dtype)
-    count, total = _sums(call, block)
-    centre, offset = (total / count).astype(mean_type(block)), np.zeros_like(total)
-    skips = call.skips_nan(block)
+    sums, skips = _sums(call, block), call.skips_nan(block)
+    centre, offset = _mean(sums)[0].astype(mean_type(block)), np.zeros_like(sums[1])
     if block.itemsize > 2:  # narrower integers are never that far from zero
         offset += call.reduce(kernels.nanmean if skips else kernels.mean, block - centre)
-    spread = call.reduce(kernels.nanvar if skips else kernels.var, block)
-    parts = (centre.astype(np.float64), offset, spread.astype(np.float64) * count)
-    return count, total, *(np.where(count > 0, each, 0) for each in parts)
+        offset = np.where(np.isfinite(offset), offset, 0)  # nor is data whose range overflows
+    std = call.reduce(kernels.nanstd if skips else kernels.std, block)
+    parts = (centre.astype(np.float64), offset, std.astype(np.float64))
+    return *sums, *(np.where(sums[0] > 0, each, 0) for each in parts)
 
 
 def _pool(a: State, b: State) -> State:
-    """Chan's formula."""
-    count, gap = a[0] + b[0], (b[2] - a[2]) + (b[3] - a[3])
-    step = gap * (b[0] / count)
-    pooled = zip((a[2], a[3] + step, a[4] + b[4] + gap * step * a[0]), a[2:], b[2:], strict=True)
+    """Chan's formula, on halves and square roots, which cannot overflow."""
+    (a_centre, a_offset, a_std), (b_centre, b_offset, b_std) = a[3:], b[3:]
+    a_share, b_share = a[0] / (a[0] + b[0]), b[0] / (a[0] + b[0])
+    half_gap = (b_centre / 2 - a_centre / 2) + (b_offset - a_offset) / 2
+    within = np.hypot(np.sqrt(a_share) * a_std, np.sqrt(b_share) * b_std)
+    std = np.hypot(within, half_gap * (2 * np.sqrt(a_share * b_share)))
+    half_offset = a_offset / 2 + half_gap * b_share
+    half_centre = a_centre / 2 + half_offset  # the offset keeps what this rounds away
+    moved = 2 * half_centre, 2 * (half_offset - (half_centre - a_centre / 2))
+    pooled = zip((*moved, np.where(np.isnan(within), np.nan, std)), a[3:], b[3:], strict=True)
     return (
-        count,
-        a[1] + b[1],
+        *_add_sums(a[:3], b[:3]),
         *(np.where(a[0] > 0, np.where(b[0] > 0, both, p), q) for both, p, q in pooled),
     )
 
 
 def _variance(ddof: float, skips_nan: bool, root: bool, state: State) -> State:
-    freedom = state[0] - ddof
-    value = state[4] / np.where(freedom > 0, freedom, np.nan if skips_nan else 0)
-    return (np.sqrt(value) if root else value,)
+    count, freedom = state[0], state[0] - ddof
+    correction = count / np.where(freedom > 0, freedom, np.nan if skips_nan else 0)
+    return (state[5] * np.sqrt(correction) if root else state[5] ** 2 * correction,)
 
 
 def variance(call: Call, x: Lazy) -> Lazy:

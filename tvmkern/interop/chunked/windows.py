@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 from dask.array.overlap import ensure_minimum_chunksize, overlap
 
-from ...families.morphology import not_finite, reaches
+from ..._errors import warn
+from ...families.morphology import LAST_AXIS, doubt, not_finite, reaches
 from .blocks import Block, Call, Index, Lazy, boundaries, mapped, mean_type, same_type
 
 RADII = {
@@ -29,6 +30,9 @@ _GIVE_FLOATS = ("moving_mean", "mor_baseline", "imor_baseline", "rolling_ball_ba
 
 def slide(call: Call, x: Lazy) -> Lazy:
     window, axis, radii = call.options["window"], call.options.get("axis", -1), RADII[call.name]
+    if message := doubt(x.shape, window, call.options.get("axis", LAST_AXIS)):
+        warn(message)
+    call = Call(call.function, call.options | {"axis": axis})  # a narrow chunk is no cause to warn
     depths = {
         along: x.shape[along] if radii is None else min(radii * radius, x.shape[along])
         for along, radius in reaches(x.shape, x.dtype.name, window, axis, "raise")

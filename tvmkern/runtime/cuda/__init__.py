@@ -5,26 +5,29 @@ from __future__ import annotations
 import ctypes
 import sys
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import c_int, c_size_t, c_uint64, c_void_p
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ..._errors import DeviceError
-from .. import dtypes
+from .. import dtypes, streams
 from ..backend import Backend, Program
+from ..background import Background
 from ..layout import address_of
 from ..module import Launch, Launches, Module
 from ..pool import Pool, PooledBlock
 from ..targets import Target
-from .driver import Driver, LaunchConfig
+from .driver import UPDATE_OR_REBUILD, Driver, LaunchConfig
 
 _MULTIPROCESSORS, _MAJOR, _MINOR = 16, 75, 76
 _MAX_ARGUMENTS = 128
 _OLDEST = 50
+_SLEEPING_UNTIMED = 1 | 2
 
 
 def discover() -> list[Backend]:
@@ -33,6 +36,15 @@ def discover() -> list[Backend]:
     if not count:
         raise DeviceError("the driver sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES")
     return [Cuda(driver, index) for index in range(count)]
+
+
+def images(module: Module) -> Iterator[bytes]:
+    """Its machine code, if it has any, then its PTX. In format 1 they are one fat binary."""
+    size = module.header.get("machine_code_bytes", len(module.code))
+    if size:
+        yield module.code[:size]
+    if size < len(module.code):
+        yield zlib.decompress(module.code[size:])
 
 
 class _Arguments(threading.local):
@@ -57,6 +69,11 @@ class Cuda(Backend):
             driver.get(c_int, "cuDeviceGetAttribute", attribute, self._device)
             for attribute in (_MULTIPROCESSORS, _MAJOR, _MINOR)
         )
+        if 10 * major < _OLDEST:
+            raise DeviceError(
+                f"{self.name} is sm_{major}{minor}, and kernels need sm_{_OLDEST} or later; "
+                "hide it with CUDA_VISIBLE_DEVICES, or use another device"
+            )
         # A module for an older card runs through its PTX.
         self.targets = tuple(
             Target("cuda", f"sm_{n}") for n in range(10 * major + minor, _OLDEST - 1, -1)
@@ -66,7 +83,21 @@ class Cuda(Backend):
         self.allocate = self._pool.take  # type: ignore[method-assign]  # one call fewer
         self._modules: dict[Module, c_void_p] = {}
         self._flags: list[ctypes.c_uint32] = []
-        self._arguments = _Arguments()
+        self._arguments, self._background = _Arguments(), Background()
+
+    def obstacle(self, target: Target, toolchain: str | None) -> str | None:
+        """Machine code needs a driver of the compiler's major version, and PTX of its minor too."""
+        if toolchain is None:
+            return None
+        major, minor = map(int, toolchain.split("."))
+        has_machine_code = target.arch[:-1] == self.targets[0].arch[:-1]
+        if self._driver.version >= (major, 0 if has_machine_code else minor):
+            return None
+        has = ".".join(map(str, self._driver.version))
+        cure = UPDATE_OR_REBUILD if major > 12 else "update NVIDIA's driver"
+        if major == self._driver.version[0]:
+            cure = f"update NVIDIA's driver, or build for {self.targets[0]}"
+        return f"the driver is for CUDA {has}, and cannot run code from NVRTC {toolchain}; {cure}"
 
     @cached_property
     def _context(self) -> int:
@@ -89,10 +120,23 @@ class Cuda(Backend):
     def current_stream(self) -> int:
         """PyTorch's or CuPy's current stream, if the caller has switched to one."""
         torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-        stream: int = 0
-        if torch and torch.cuda._initialized:
-            stream = torch._C._cuda_getCurrentRawStream(self.index)
-        return cupy.cuda.get_current_stream(self.index).ptr if cupy and not stream else stream
+        stream = streams.of_torch(self.index) if torch and torch.cuda._initialized else 0
+        return streams.of_cupy(self.index) if cupy and not stream else stream
+
+    def keep_alive(self, owner: object, stream: int) -> None:
+        with self._current() as driver:
+            event = c_void_p(driver.get(c_void_p, "cuEventCreate", _SLEEPING_UNTIMED))
+            driver.call("cuEventRecord", event, c_void_p(stream))
+        wait = partial(self._wait_holding, event, owner)
+        if self._background.start():
+            self._background.submit(wait)
+        else:
+            wait()
+
+    def _wait_holding(self, event: c_void_p, _owner: object) -> None:
+        with self._current() as driver, driver.beside_captures():
+            driver.call("cuEventSynchronize", event)
+            driver.call("cuEventDestroy_v2", event)
 
     def allocate(self, nbytes: int, stream: int) -> PooledBlock:
         return self._pool.take(nbytes, stream)
@@ -102,7 +146,7 @@ class Cuda(Backend):
             return driver.get(c_uint64, "cuMemAlloc_v2", c_size_t(nbytes))
 
     def _free(self, address: int) -> None:
-        with self._current() as driver:
+        with self._current() as driver, driver.beside_captures():
             driver.call("cuMemFree_v2", c_uint64(address))
 
     def _copy(self, name: str, to: int, source: int, nbytes: int, stream: int) -> None:
@@ -123,9 +167,7 @@ class Cuda(Backend):
     def _function(self, module: Module, entry: str) -> c_void_p:
         with self._current() as driver:
             if module not in self._modules:
-                self._modules[module] = c_void_p(
-                    driver.get(c_void_p, "cuModuleLoadData", module.code)
-                )
+                self._modules[module] = driver.load(images(module))
             return c_void_p(
                 driver.get(c_void_p, "cuModuleGetFunction", self._modules[module], entry.encode())
             )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._errors import DeviceError
 from ..backend import Backend, Program
 from ..module import Launch, Launches, Module, Pointer
 from ..pool import Pool, PooledBlock
@@ -34,7 +35,9 @@ class Metal(Backend):
         self._function = cache(lambda module, entry: driver.function(load(module), entry))
 
     def allocate(self, nbytes: int, stream: int) -> PooledBlock:
-        return self._pool.take(nbytes, stream)
+        block = self._pool.take(nbytes, stream)
+        self._driver.lost.discard(block.address // _SPAN)
+        return block
 
     def _allocate(self, nbytes: int) -> int:
         if nbytes >= _SPAN:
@@ -45,9 +48,14 @@ class Metal(Backend):
 
     def _free(self, address: int) -> None:
         with self._driver.lock:
-            del self._buffers[address // _SPAN]
+            try:
+                self.synchronize()  # TVM would, in a destructor, which a failure would abort
+            finally:
+                del self._buffers[address // _SPAN]
 
     def _locate(self, address: int) -> tuple[Buffer, int]:
+        if address // _SPAN in self._driver.lost:
+            raise DeviceError("this array was lost when the GPU failed; compute it again")
         return self._buffers[address // _SPAN], address % _SPAN
 
     def upload(self, address: int, host: np.ndarray[Any, Any], stream: int) -> None:
@@ -67,16 +75,18 @@ class Metal(Backend):
 
     def bind(self, launches: Launches, watch: bool) -> Program:
         steps = [self._step(launches.module, launch) for launch in launches.launches]
+        inputs = len(launches.module.operands) - len(launches.module.header["outputs"])
 
         def enqueue(addresses: list[int], stream: int) -> bool:
             # Even with no bytes to use, a kernel that names scratch memory needs a buffer.
             scratch = self.allocate(launches.scratch_bytes, stream)
             addresses += (scratch.address, (self._flag if watch else self._unread_flag).address)
             places = [self._locate(address) for address in addresses]
+            written = [address // _SPAN for address in addresses[inputs:-2]]
             for function, pointers, integers, grid in steps:
                 buffers = [places[slot][0] for slot, _ in pointers]
                 offsets = [places[slot][1] + offset for slot, offset in pointers]
-                self._driver.launch(function, buffers, [*integers, *offsets, *grid])
+                self._driver.launch(function, buffers, [*integers, *offsets, *grid], written)
             return False
 
         def enqueue_and_watch(addresses: list[int], stream: int) -> bool:

@@ -6,7 +6,7 @@ import ctypes
 import importlib.util
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,6 +48,9 @@ class Driver:
                 f"TVM's Metal runtime cannot be loaded ({error}); install apache-tvm=={TVM_VERSION}"
             ) from None
         self._ffi, self.lock, self._queued = tvm_ffi, threading.RLock(), 0
+        self._unconfirmed: set[int] = set()
+        self.lost: set[int] = set()
+        """The numbers of the buffers that a failed launch was to write."""
         self._device, self._byte = tvm_ffi.device(self.device_type, 0), tvm_ffi.dtype("uint8")
         if not self._attribute(_EXISTS):
             raise DeviceError("macOS offers this process no GPU; run it outside any sandbox or VM")
@@ -61,7 +64,20 @@ class Driver:
             except RuntimeError as error:
                 lines = str(error).strip().splitlines() or ["no message"]
                 cause = next((line for line in lines if "error:" in line), lines[0])
+                if "GPUError" in str(error):
+                    self._start_afresh()
                 raise DeviceError(f"Metal failed: {cause.strip()}") from None
+
+    def _start_afresh(self) -> None:
+        """Once the GPU has failed, TVM's stream drops every launch and fails every copy for good.
+
+        So it is replaced. Whatever the launches since the last success were to write is lost.
+        """
+        with suppress(RuntimeError):  # the old stream's handlers must have run before it goes
+            self._ffi.get_global_func("runtime.Device_StreamSync")(self._device, 0)
+        self._ffi.get_global_func(f"{self.device_type}.ResetGlobalState")()
+        self.lost |= self._unconfirmed
+        self._queued, self._unconfirmed = 0, set()
 
     def _call(self, name: str, *arguments: Any) -> Any:
         with self._calling():
@@ -100,6 +116,7 @@ class Driver:
                     self._copy_words(buffer, place - skew, word, up=True)
                 else:
                     loose[:] = word[skew : skew + loose.size]
+            self._unconfirmed.clear()  # a copy waits for the queue, and reports its failure
 
     def _copy_words(
         self, buffer: Buffer, offset: int, host: np.ndarray[Any, Any], up: bool
@@ -122,10 +139,15 @@ class Driver:
             return module.get_function(entry)  # type: ignore[no-any-return]
 
     def launch(
-        self, function: Callable[..., None], buffers: Sequence[Buffer], integers: Sequence[int]
+        self,
+        function: Callable[..., None],
+        buffers: Sequence[Buffer],
+        integers: Sequence[int],
+        written: Sequence[int],
     ) -> None:
         """The last two integers are the number of threadgroups and their size."""
         with self._calling():
+            self._unconfirmed.update(written)
             function(*(buffer.handle for buffer in buffers), *integers)
             self._queued += 1
             if self._queued == _BATCH:
@@ -135,3 +157,4 @@ class Driver:
         with self.lock:
             self._queued = 0
             self._call("runtime.Device_StreamSync", self._device, 0)
+            self._unconfirmed.clear()

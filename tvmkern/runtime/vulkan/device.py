@@ -35,13 +35,13 @@ class Vulkan(Backend):
         self.name, self.units = hardware.name, hardware.units
         self.targets, self.dtypes = hardware.targets, hardware.dtypes
         self.is_software = _is_software(hardware)
-        self._opening = threading.Lock()
+        self._opening = threading.RLock()  # a signal handler may call while it is held
 
     @cached_property
     def opened(self) -> Opened:
         with self._opening:
             if "opened" not in vars(self):
-                vars(self)["opened"] = Opened(self.hardware)
+                vars(self).setdefault("opened", Opened(self.hardware))
             return self.opened
 
     def allocate(self, nbytes: int, stream: int) -> PooledBlock:

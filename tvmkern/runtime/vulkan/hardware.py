@@ -15,6 +15,7 @@ from .driver import call, chain, get, listed
 
 _VULKAN_1_2, _VULKAN_1_3 = vk.VK_MAKE_VERSION(1, 2, 0), vk.VK_MAKE_VERSION(1, 3, 0)
 _INSTALL_DRIVER = "install your GPU's Vulkan driver (Debian: mesa-vulkan-drivers)"
+_ENUMERATE_PORTABILITY = 1
 _REQUIRED = ("shaderInt64", "bufferDeviceAddress", "timelineSemaphore")
 _FOR_ITEMSIZE: dict[int, tuple[str, ...]] = {
     1: ("shaderInt8", "storageBuffer8BitAccess"),
@@ -76,15 +77,26 @@ class Hardware(NamedTuple):
         queue = vk.VkDeviceQueueCreateInfo(
             queueFamilyIndex=self.queue_family, pQueuePriorities=[1.0]
         )
-        info = chain(vk.VkDeviceCreateInfo(pQueueCreateInfos=[queue]), *structures)
-        return get("VkDevice", "vkCreateDevice", self.handle, info, None)
+        # A device that has this extension may be opened only with it.
+        subset = [*_extensions("Device", self.handle) & {"VK_KHR_portability_subset"}]
+        info = vk.VkDeviceCreateInfo(
+            pQueueCreateInfos=[queue], ppEnabledExtensionNames=subset or None
+        )
+        return get("VkDevice", "vkCreateDevice", self.handle, chain(info, *structures), None)
 
 
 def usable_hardware() -> list[Hardware]:
     """Best first. If there is none, a `DeviceError` says what each device lacks."""
     application = vk.VkApplicationInfo(pEngineName="tvmkern", apiVersion=_VULKAN_1_3)
-    info = vk.VkInstanceCreateInfo(pApplicationInfo=application)
     try:
+        # The loader hides a driver that is layered on another interface, as MoltenVK is on Metal,
+        # unless it is asked for those too.
+        asked = [*_extensions("Instance") & {"VK_KHR_portability_enumeration"}]
+        info = vk.VkInstanceCreateInfo(
+            flags=_ENUMERATE_PORTABILITY * len(asked),
+            pApplicationInfo=application,
+            ppEnabledExtensionNames=asked or None,
+        )
         instance = get("VkInstance", "vkCreateInstance", info, None)
         handles = listed("VkPhysicalDevice", "vkEnumeratePhysicalDevices", instance)
     except (DeviceError, MemoryError) as error:
@@ -115,8 +127,7 @@ def _describe(handle: Any) -> Hardware:
         missing.append("shaderSignedZeroInfNanPreserveFloat32")
     if missing:
         raise DeviceError(f"{name} lacks {', '.join(missing)}")
-    listing = listed("VkExtensionProperties", "vkEnumerateDeviceExtensionProperties", handle, None)
-    extensions = {ffi.string(each.extensionName).decode() for each in listing}
+    extensions = _extensions("Device", handle)
     threads = min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0])
     if basic.apiVersion >= _VULKAN_1_3:
         largest = _properties(handle, vk.VkPhysicalDeviceMaintenance4Properties()).maxBufferSize
@@ -141,6 +152,11 @@ def _describe(handle: Any) -> Hardware:
             f"with {least.shared_bytes} bytes of shared memory"
         )
     return hardware
+
+
+def _extensions(scope: str, *handle: Any) -> set[str]:
+    found = listed("VkExtensionProperties", f"vkEnumerate{scope}ExtensionProperties", *handle, None)
+    return {ffi.string(each.extensionName).decode() for each in found}
 
 
 def _properties(handle: Any, structure: Any) -> Any:

@@ -1,0 +1,41 @@
+"""Checking the types of options, with errors that name them."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+
+def integer(name: str, value: Any) -> int:
+    try:
+        if not isinstance(value, bool):
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise TypeError(f"{name} must be an integer, not the {type(value).__name__} {value!r:.40}")
+
+
+def number(name: str, value: Any) -> int | float:
+    """An int stays exact. An array of one number counts as that number."""
+    if isinstance(value, np.generic | np.ndarray) and value.size == 1:
+        value = value.item()
+    if isinstance(value, int):
+        return value
+    try:
+        if not isinstance(value, str | bytes):
+            return float(value)
+    except (TypeError, ValueError):
+        pass
+    raise TypeError(f"{name} must be a number, not the {type(value).__name__} {value!r:.40}")
+
+
+def pair(name: str, value: Any) -> None:
+    problem = f"{name} must be two numbers, (low, high), not {value!r:.40}"
+    try:
+        low, high = (number(name, each) for each in value)
+    except (TypeError, ValueError) as error:
+        raise type(error)(problem) from None
+    if low > high:
+        raise ValueError(f"{name} is ({low}, {high}), but its max must be larger than its min")
