@@ -8,14 +8,16 @@ from tvm import te
 
 from ..fold import DEPTH, Fold, Parts, Run, State, Visit
 from ..formula import BATCH, INNER, OUTER, N, Size, ceil_div, choose, gcd, least, most, round_up
+from ..instantiate import any_lane
 from ..kernel import Cells, Route
 from ..parameters import Parameters, Settings
-from ..values import Expr, cast, const, div, dtype_of, select, shuffle, smaller
+from ..values import Expr, cast, const, div, dtype_of, equal, select, shuffle, smaller
 from .rows import ROW_STREAM, many_rows, row_lanes, rows
 from .slices import STREAMS, deliver, start, work
 from .tasks import CpuDialect, States, Tasks
 
 _SMALLEST_TASK = 1 << 17
+_HEAVY_STATE = 32
 
 
 def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
@@ -126,9 +128,26 @@ def _down(
     return fold.reduce(k, Run(walk, length, position, k.vector))
 
 
+def _merge_into(k: Tasks, fold: Fold, states: States, slot: Expr, found: State) -> None:
+    """A sparse stage's planes are left alone unless a run has something to add to them."""
+    first = 0
+    for total in fold.totals:
+        last = first + len(total.dtypes)
+        own, added = states.planes(first, last), found[first:last]
+        is_needed = None
+        if total.is_("sparse"):
+            is_needed = any_lane(~equal(added[0], total.identity(k)[0]))
+        with k.when(is_needed):
+            own[slot] = total.combine(k, own.load(slot, k.vector), added)
+        first = last
+
+
 def _columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
     """A lane for each column. A few rows at a time stream past a strip of states in cache."""
-    lanes, strip, height = _column_lanes(dialect, fold, p), p["strip"], p["run"]
+    lanes, strip = _column_lanes(dialect, fold, p), p["strip"]
+    run: Size = p["run"]
+    if fold.state_bytes >= _HEAVY_STATE:  # more rows a merge, unless they would share cache sets
+        run = choose((INNER * fold.itemsize).divisible(2048), run, 3 * p["run"] // 2)
     strips = ceil_div(INNER, strip)
     k = Tasks(dialect, "columns", OUTER * parts.count * strips, work(fold), lanes)
     states, inner = (
@@ -138,7 +157,7 @@ def _columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Ta
     rest, which = k.split(k.task, k.size(strips))
     outer, part = k.split(rest, k.size(parts.count))
     first_entry, last_entry, begin, count = parts.bounds(k, part)
-    left = k.let(which * strip)
+    left, height = k.let(which * strip), k.size(run)
     width = k.let(smaller(inner - left, strip))
 
     def column(slot: Expr) -> Expr:
@@ -156,7 +175,7 @@ def _columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Ta
                 k.prefetch(k.buffer("x", fold.dtype), top + j * inner, lanes, p["prefetch"])
 
             found = _down(k, fold, lambda j: top + j * inner, length, lambda j: at + j, prefetch)
-            states[slot] = fold.merge(k, states.load(slot, lanes), found)
+            _merge_into(k, fold, states, slot, found)
     with k.loop(0, width, lanes) as slot:
         deliver(k, fold, parts, states.load(slot, lanes), outer, part, column(slot), lanes)
     return k
@@ -201,7 +220,7 @@ def _channels(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> T
             found = _down(
                 k, fold, lambda j: first + slot + step(j) * width, length, position, prefetch
             )
-            states[slot] = fold.merge(k, states.load(slot, lanes), found)
+            _merge_into(k, fold, states, slot, found)
     x = k.buffer("x", fold.dtype)
     with k.loop(0, inner) as column:
         state = Cells(k, fold.empty(k))

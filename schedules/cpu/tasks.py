@@ -169,6 +169,9 @@ class States:
         """The states that one launch leaves for the next."""
         return States([k.temporary(f"partial{i}", dtype, count) for i, dtype in enumerate(dtypes)])
 
+    def planes(self, first: int, last: int) -> States:
+        return States(self._planes[first:last])
+
     def load(self, index: Expr, lanes: int = 1) -> list[Expr]:
         return [plane.load(index, lanes) for plane in self._planes]
 

@@ -34,7 +34,8 @@ class Reducer:
     """A commutative, associative combiner of tuples.
 
     Traits let a schedule take short cuts. "idempotent": seeing a value twice changes nothing.
-    "selects": it returns one of two (value, position) pairs, the earlier on a tie.
+    "selects": it returns one of two (value, position) pairs, the earlier on a tie. "sparse":
+    nearly every value that it is given is its identity.
     """
 
     combine: Callable[[Values, Values], Values]
@@ -75,6 +76,7 @@ def _add_pairs(a: Values, b: Values) -> Values:
 
 COMPENSATED_SUM = Reducer(_add_pairs, _zeros)
 """Adds (sum, rounding error) pairs, so that the error does not grow with the length."""
+SPARSE_SUM = Reducer(_add_pairs, _zeros, ("sparse",))
 
 
 def collapse(pair: Values) -> Expr:
@@ -86,18 +88,24 @@ MEAN_SCALE = 0.25
 """A pooled mean is held at this scale, at which the difference of two cannot overflow."""
 
 
+def _weight(real: str, count: Expr) -> Expr:
+    """A count as a float, by way of its 32-bit parts: most CPUs convert only those as vectors."""
+    high, low = (cast(real, cast("int32", part)) for part in (count >> 24, count & 0xFFFFFF))
+    return high * like(high, 2.0**24) + low
+
+
 def _pool(a: Values, b: Values) -> Values:
     """Chan's formula: the mean moves by a share of the gap, which adds to the squares too."""
     (a_count, *a_mean), a_squares, a_large = a[:3], a[3:5], a[5:]
     (b_count, *b_mean), b_squares, b_large = b[:3], b[3:5], b[5:]
     real = dtype_of(a_mean[0])
-    a_weight, b_weight, zero = cast(real, a_count), cast(real, b_count), tirx.const(0, real)
+    a_weight, b_weight, zero = _weight(real, a_count), _weight(real, b_count), tirx.const(0, real)
 
     gap = (b_mean[0] - a_mean[0]) + (b_mean[1] - a_mean[1])
     step = gap * (b_weight / tirx.max(a_weight + b_weight, like(gap, 1)))
     moved = _add_pairs(a_mean, (step, zero))
     # Moving all the way from an empty state would round the pair to one number.
-    mean = [select(a_count > 0, new, only) for new, only in zip(moved, b_mean, strict=True)]
+    mean = [select(a_weight > zero, new, only) for new, only in zip(moved, b_mean, strict=True)]
 
     weight = a_weight * like(gap, MEAN_SCALE**-2)
     between, large = gap * (step * weight), list[Expr]()

@@ -14,6 +14,7 @@ from .reducers import (
     LEAST,
     MEAN_SCALE,
     MOMENTS,
+    SPARSE_SUM,
     SUM,
     Order,
     Reducer,
@@ -96,7 +97,8 @@ def _mean(s: Slices, value: Expr, count: Expr, dtype: str, result: str) -> Expr:
     run_sum, zero = s.within(SUM, value), like(value, 0)
     is_scaled = s.guard(is_large(run_sum))
     total = accumulate(s.across, select(is_scaled, zero, run_sum), result)
-    large = accumulate(s.across, select(is_scaled, s.again(SUM, shrunk(value)), zero), result)
+    large_sum = select(is_scaled, s.again(SUM, shrunk(value)), zero)
+    large = collapse(s.across(SPARSE_SUM, large_sum, zero))
     rescued = restored((large + shrunk(total)) / count, like(value, unit(value)))
     return cast(result, tirx.if_then_else(tirx.NE(large, zero), rescued, total / count))
 

@@ -25,6 +25,8 @@ _SHARED = re.compile(r"^( *)threadgroup (\w+) (\w+)\[(\d+)\];", re.MULTILINE)
 
 class StandinDriver(Driver):
     device_type, libraries = "cpu", ("libtvm_runtime.so",)
+    has_failed = False
+    """As in TVM's Metal stream: once set, launches are dropped and copies fail, until a reset."""
 
     def __init__(self, folder, options=_CHECKED):
         super().__init__()
@@ -33,8 +35,6 @@ class StandinDriver(Driver):
         self.dispatch = ctypes.CDLL(self.scheduler).standin_dispatch
         self.dispatch.restype = ctypes.c_char_p
         self._ffi.register_global_func("ffi.Module.load_from_bytes.cpu", parse, override=True)
-        self.has_failed = False
-        """As TVM's Metal stream: once set, launches are dropped and copies fail, until a reset."""
         self._ffi.register_global_func("cpu.ResetGlobalState", self._reset, override=True)
 
     def _reset(self):
