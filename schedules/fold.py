@@ -162,7 +162,7 @@ class Fold:
         unused = {s.tensors[0]: s.identity(k)[0] for stages in self._reruns for s in stages}
         state = Cells(k, self._state(k, run, found | unused | {guard: const(False, "bool")}))
         (is_met,) = instantiate(k, bodies([guard]), found | self._facts(run))
-        with k.when(any_lane(is_met)):
+        with k.rarely(any_lane(is_met)):
             for stages in self._reruns:
                 found = found | self.sweep(k, stages, run, found)
             state.set(self._state(k, run, found))

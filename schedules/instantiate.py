@@ -147,7 +147,7 @@ class _Rebuild:
         """`if_then_else`: its first branch is computed only when some lane takes it."""
         taken, default = self._alike(condition, usual)
         result = Cell(self.k, default)
-        with self.k.when(any_lane(taken)):
+        with self.k.rarely(any_lane(taken)):
             inside = _Rebuild(self.k, self.loads, dict(self.known))
             result.set(select(taken, inside(rare), default))
         return result.get()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 from tvm import ir, tirx
@@ -295,6 +295,10 @@ class Kernel:
         yield
         then = sequence(self._blocks.pop())
         self.emit(tirx.IfThenElse(condition, then, None))
+
+    def rarely(self, condition: Expr | None) -> AbstractContextManager[None]:
+        """`when`, for a branch that is seldom taken."""
+        return self.when(condition)
 
     @contextmanager
     def otherwise(self) -> Iterator[None]:

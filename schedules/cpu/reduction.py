@@ -17,7 +17,7 @@ from .slices import STREAMS, deliver, start, work
 from .tasks import CpuDialect, States, Tasks
 
 _SMALLEST_TASK = 1 << 17
-_HEAVY_STATE = 32
+_HEAVY_STATE = 24
 
 
 def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
@@ -137,7 +137,7 @@ def _merge_into(k: Tasks, fold: Fold, states: States, slot: Expr, found: State) 
         is_needed = None
         if total.is_("sparse"):
             is_needed = any_lane(~equal(added[0], total.identity(k)[0]))
-        with k.when(is_needed):
+        with k.rarely(is_needed):
             own[slot] = total.combine(k, own.load(slot, k.vector), added)
         first = last
 

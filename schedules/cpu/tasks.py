@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tvm import ir, tirx
@@ -99,6 +100,17 @@ class Tasks(Kernel):
         self.emit(tirx.BufferStore(register, value, [0]))
         named = tirx.BufferLoad(register, [0])
         return self._named.setdefault(named.__chandle__(), named)
+
+    @contextmanager
+    def rarely(self, condition: Expr | None) -> Iterator[None]:
+        """TVM tells LLVM that every `then` is very likely, so this one becomes an `else`."""
+        if condition is None:
+            yield
+            return
+        with self.when(tirx.Not(condition)):
+            pass
+        with self.otherwise():
+            yield
 
     def split(self, index: Expr, size: Expr | int) -> tuple[Expr, Expr]:
         """Most sizes are 1 at run time, and a predicted branch is cheaper than a division."""

@@ -146,9 +146,11 @@ def imor(
         moving = site.empty(pedestal.layout.compact("bool"))
         site.assign(baseline, x)
 
-        def iterate() -> None:
-            """A spectrum that has converged keeps its baseline, so it stays converged."""
+        def open_baseline() -> None:
             slab.with_gaps(slab.slide("opening", baseline, opened), opened)
+
+        def advance() -> None:
+            """A spectrum that has converged keeps its baseline, so it stays converged."""
             slab.slide("moving_max", opened, high)
             slab.slide("moving_min", opened, low)
             parts = [baseline, high, x, low]
@@ -160,12 +162,14 @@ def imor(
             site.pointwise("is_moving", norms, moving, tol=tol)
             site.pointwise("midline_advance", [*parts, moving], baseline, omit=False)
 
-        iterate()
-        repeat = site.repeater(iterate)
+        open_baseline()  # this one checks the input, so it is not repeated
+        open_again, take_step = site.repeater(open_baseline), site.repeater(advance)
+        take_step()
         for done in range(max_iter):
             if done % _CHECK_EVERY == 0 and not site.read(moving).any():
                 break
-            repeat()
+            open_again()
+            take_step()
         if slab.omit:
             midline = site.pointwise("midline", [high, x, low], opened, omit=True)
             site.pointwise("fill_gaps", [baseline, midline], baseline)

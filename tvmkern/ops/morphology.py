@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from tvm import te, tirx
 
-from .ranges import restored
+from .ranges import restored_mean
 from .reducers import GREATEST, LEAST, SUM, Order, Reducer, Values, below
 from .scalars import (
     Expr,
@@ -139,11 +139,13 @@ def moving_mean(dtype: str, result: str) -> Outputs:
     sums = _window(x, radius, SUM, term)
 
     def out(o: Expr, j: Expr, c: Expr) -> Expr:
-        count = tirx.min(j, radius) + tirx.min(x.shape[1] - 1 - j, radius) + 1
-        mean = sums(o, j, c) / cast(real, count)
-        if is_float(dtype):
-            mean = tirx.if_then_else(unit < like(unit, 1), restored(mean, unit), mean)
-        return cast(result, mean)
+        after = x.shape[1] - 1 - j
+        clipped = cast(real, tirx.min(j, radius) + tirx.min(after, radius) + 1)
+        count = tirx.if_then_else(
+            (j < radius) | (after < radius), clipped, cast(real, 2 * radius + 1)
+        )
+        mean = sums(o, j, c) / count
+        return cast(result, restored_mean(mean, like(unit, 1) / unit) if is_float(dtype) else mean)
 
     def is_refused(o: Expr, j: Expr, c: Expr) -> Expr:
         value = cast(real, x(o, j, c))

@@ -1,14 +1,18 @@
 """Means and deviations that fit their type, though the sums behind them would not.
 
-Terms that are too large to add up safely go to a second sum, scaled down by a power of two.
+Terms that are too large to add up safely are scaled down by a power of two. A mean keeps those in
+a second sum. A sum of squares is never negative, so it is negated to show that it has been scaled.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import reduce
+
 import numpy as np
 from tvm import tirx
 
-from .scalars import Expr, dtype_of, like, magnitude, select
+from .scalars import Expr, bits, cast, dtype_of, is_finite, like, magnitude, select
 
 _SPARE_BITS = 44
 """There is room to add up this many bits' worth of terms that are not large."""
@@ -24,11 +28,26 @@ def _largest_exponent(value: Expr) -> int:
     return int(np.finfo(dtype_of(value)).maxexp)
 
 
+def _large_bits(value: Expr) -> int:
+    limit = np.array(2.0 ** (_largest_exponent(value) - _SPARE_BITS), dtype_of(value))
+    return int(limit.view(f"i{limit.itemsize}"))
+
+
 def is_large(value: Expr) -> Expr:
     """Infinity and NaN are large too."""
-    limit = np.array(2.0 ** (_largest_exponent(value) - _SPARE_BITS), dtype_of(value))
-    bits = magnitude(value)
-    return bits >= like(bits, int(limit.view(dtype_of(bits))))
+    return magnitude(value) >= like(magnitude(value), _large_bits(value))
+
+
+def any_large_squares(*sums: Expr) -> Expr:
+    """Whether any is large, or is scaled already: as a word, a negative float is large."""
+    words = [tirx.reinterpret(f"uint{bits(dtype_of(each))}", each) for each in sums]
+    return reduce(tirx.max, words) >= like(words[0], _large_bits(sums[0]))
+
+
+def as_large(squares: Sequence[Expr]) -> list[Expr]:
+    """A compensated sum of squares, scaled and negated unless it is already."""
+    zero = like(squares[0], 0)
+    return [select(squares[0] < zero, part, zero - shrunk(shrunk(part))) for part in squares]
 
 
 def unit(value: Expr) -> float:
@@ -44,9 +63,18 @@ def grown(value: Expr) -> Expr:
     return value * like(value, 1 / unit(value))
 
 
-def restored(value: Expr, scale: Expr) -> Expr:
-    """`value / scale`, where rounding alone must not turn the largest number into infinity."""
-    top = like(value, float(np.finfo(dtype_of(value)).max)) * scale
-    size = tirx.reinterpret(dtype_of(value), magnitude(value))
-    is_rounded_over = (size > top) & (size - top <= top * like(value, _ROUNDING))
-    return select(is_rounded_over, select(value > top, top, like(top, 0) - top), value) / scale
+def stepped_back(value: Expr, is_rounded_over: Expr) -> Expr:
+    """Where rounding alone has made a value infinite, the largest number of its sign."""
+    word = tirx.reinterpret(f"int{bits(dtype_of(value))}", value)
+    return tirx.reinterpret(dtype_of(value), word - cast(dtype_of(word), is_rounded_over))
+
+
+def restored_mean(mean: Expr, factor: Expr) -> Expr:
+    """`mean * factor`. A mean of numbers always fits their type."""
+    return stepped_back(mean * factor, is_finite(mean) & ~is_finite(mean * factor))
+
+
+def restored_deviation(root: Expr) -> Expr:
+    """`grown(root)`, which with few degrees of freedom may truly be too large."""
+    top = float(np.finfo(dtype_of(root)).max) * unit(root) * (1 + _ROUNDING)
+    return stepped_back(grown(root), (root <= like(root, top)) & ~is_finite(grown(root)))

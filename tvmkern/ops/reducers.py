@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from tvm import te, tirx
 
-from .ranges import is_large, shrunk
+from .ranges import any_large_squares, as_large, shrunk
 from .scalars import (
     Expr,
     cast,
@@ -94,10 +95,10 @@ def _weight(real: str, count: Expr) -> Expr:
     return high * like(high, 2.0**24) + low
 
 
-def _pool(a: Values, b: Values) -> Values:
+def _pool(a: Values, b: Values, *, may_overflow: bool) -> Values:
     """Chan's formula: the mean moves by a share of the gap, which adds to the squares too."""
-    (a_count, *a_mean), a_squares, a_large = a[:3], a[3:5], a[5:]
-    (b_count, *b_mean), b_squares, b_large = b[:3], b[3:5], b[5:]
+    (a_count, *a_mean), a_squares = a[:3], a[3:]
+    (b_count, *b_mean), b_squares = b[:3], b[3:]
     real = dtype_of(a_mean[0])
     a_weight, b_weight, zero = _weight(real, a_count), _weight(real, b_count), tirx.const(0, real)
 
@@ -108,22 +109,23 @@ def _pool(a: Values, b: Values) -> Values:
     mean = [select(a_weight > zero, new, only) for new, only in zip(moved, b_mean, strict=True)]
 
     weight = a_weight * like(gap, MEAN_SCALE**-2)
-    between, large = gap * (step * weight), list[Expr]()
-    if a_large:
-        scaled = tirx.if_then_else(is_large(between), shrunk(gap) * (shrunk(step) * weight), zero)
-        large += _add_pairs(a_large, (b_large[0] + scaled, b_large[1]))
-        between = select(is_large(between), zero, between)
-    squares = _add_pairs(a_squares, (b_squares[0] + between, b_squares[1]))
-    return a_count + b_count, *mean, *squares, *large
+    between = gap * (step * weight)
+    squares: Values = _add_pairs(a_squares, (b_squares[0] + between, b_squares[1]))
+    if may_overflow:
+        b_high, b_low = as_large(b_squares)
+        b_high -= shrunk(gap) * (shrunk(step) * weight)
+        large = _add_pairs(as_large(a_squares), (b_high, b_low))
+        is_rare = any_large_squares(a_squares[0], b_squares[0], between)
+        squares = [tirx.if_then_else(is_rare, *pair) for pair in zip(large, squares, strict=True)]
+    return a_count + b_count, *mean, *squares
 
 
-MOMENTS = Reducer(_pool, _zeros)
-"""Pools a count, a mean and a sum of squared deviations; and, if the state has one, a second such
-sum for the large terms, which is scaled as `ranges.py` says.
+def moments(*, may_overflow: bool) -> Reducer:
+    """Pools a count, a mean, and a sum of squared deviations in the form that `ranges.py` gives.
 
-All but the count are compensated pairs. For the mean, that keeps the variance of data far from
-zero.
-"""
+    The last two are compensated pairs. For the mean, that keeps the variance of data far from zero.
+    """
+    return Reducer(partial(_pool, may_overflow=may_overflow), _zeros)
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 from tvm import te, tirx
 
-from .ranges import grown, is_large, may_overflow, restored, shrunk, unit
+from .ranges import grown, is_large, may_overflow, restored_deviation, restored_mean, shrunk, unit
 from .reducers import (
     COMPENSATED_SUM,
     GREATEST,
     LEAST,
     MEAN_SCALE,
-    MOMENTS,
     SPARSE_SUM,
     SUM,
     Order,
     Reducer,
     Values,
     collapse,
+    moments,
 )
 from .scalars import (
     Expr,
@@ -99,7 +99,7 @@ def _mean(s: Slices, value: Expr, count: Expr, dtype: str, result: str) -> Expr:
     total = accumulate(s.across, select(is_scaled, zero, run_sum), result)
     large_sum = select(is_scaled, s.again(SUM, shrunk(value)), zero)
     large = collapse(s.across(SPARSE_SUM, large_sum, zero))
-    rescued = restored((large + shrunk(total)) / count, like(value, unit(value)))
+    rescued = restored_mean((large + shrunk(total)) / count, like(value, 1 / unit(value)))
     return cast(result, tirx.if_then_else(tirx.NE(large, zero), rescued, total / count))
 
 
@@ -124,20 +124,18 @@ class _Moments(NamedTuple):
     size: Expr
     squares: Expr
     """The sum of squared deviations from the mean."""
-    large_squares: Expr = None
-    """Its large terms, scaled down, if the input's type can have any."""
     mean: Expr = None
+    may_be_scaled: bool = False
 
     def spread(self, freedom: Expr, is_root: Expr) -> Expr:
         """The variance, or its square root."""
-        variance = self.squares / freedom
+        variance, zero = self.squares / freedom, like(freedom, 0)
         usual = tirx.if_then_else(is_root, tirx.sqrt(variance), variance)
-        if self.large_squares is None:
+        if not self.may_be_scaled:
             return usual
-        scaled = (self.large_squares + shrunk(shrunk(self.squares))) / freedom
-        root = restored(tirx.sqrt(scaled), like(scaled, unit(scaled)))
-        rescued = select(is_root, root, grown(grown(scaled)))
-        return tirx.if_then_else(tirx.NE(self.large_squares, like(scaled, 0)), rescued, usual)
+        scaled = zero - variance
+        rescued = select(is_root, restored_deviation(tirx.sqrt(scaled)), grown(grown(scaled)))
+        return tirx.if_then_else(self.squares < zero, rescued, usual)
 
 
 def _moments(s: Slices, dtype: str, result: str, skip_nan: bool = False) -> _Moments:
@@ -165,18 +163,16 @@ def _moments(s: Slices, dtype: str, result: str, skip_nan: bool = False) -> _Mom
 
     *mean, squares = of_run(s.within, s.element)
     state = [*(part * like(zero, MEAN_SCALE) for part in mean), at_least_zero(squares)]
-    large_state = []
     if may_overflow(dtype):
         is_scaled = s.guard(is_large(squares))
         *mean, squares = of_run(s.again, shrunk(s.element))
-        scaled = [*(part * like(zero, MEAN_SCALE / unit(zero)) for part in mean), zero]
+        scaled = [part * like(zero, MEAN_SCALE / unit(zero)) for part in mean]
+        scaled.append(zero - at_least_zero(squares))
         state = [select(is_scaled, *pair) for pair in zip(scaled, state, strict=True)]
-        large_state = [select(is_scaled, at_least_zero(squares), zero), zero]
-    size, *pooled = s.across(MOMENTS, cast("int64", count), *state, zero, *large_state)
-    mean_pair, squares_pair, large_pair = pooled[:2], pooled[2:4], pooled[4:]
-    large = collapse(large_pair) if large_pair else None
-    pooled_mean = collapse(mean_pair) * like(zero, 1 / MEAN_SCALE)
-    return _Moments(size, collapse(squares_pair), large, pooled_mean)
+    pool = moments(may_overflow=may_overflow(dtype))
+    size, *pooled = s.across(pool, cast("int64", count), *state, zero)
+    pooled_mean = collapse(pooled[:2]) * like(zero, 1 / MEAN_SCALE)
+    return _Moments(size, collapse(pooled[2:]), pooled_mean, may_overflow(dtype))
 
 
 def _byte_deviations(s: Slices) -> Expr:
@@ -194,11 +190,11 @@ def _byte_deviations(s: Slices) -> Expr:
 def _variance(dtype: str, result: str, skip_nan: bool) -> Outputs:
     """With the scalar `root` set, the standard deviation."""
     s, real = Slices(dtype), working(result)
-    moments = _moments(s, dtype, result, skip_nan)
-    freedom = cast(real, moments.size) - te.var("ddof", real)
+    found = _moments(s, dtype, result, skip_nan)
+    freedom = cast(real, found.size) - te.var("ddof", real)
     exhausted = nan(real) if skip_nan else like(freedom, 0)
     freedom = select(freedom > like(freedom, 0), freedom, exhausted)
-    return [s.per_slice("out", cast(result, moments.spread(freedom, te.var("root", "bool"))))]
+    return [s.per_slice("out", cast(result, found.spread(freedom, te.var("root", "bool"))))]
 
 
 def var(dtype: str, result: str) -> Outputs:
@@ -258,14 +254,14 @@ def minmax(dtype: str, result: str) -> Outputs:
 
 def stats(dtype: str, result: str) -> Outputs:
     s = Slices(dtype)
-    low, high, moments = _extreme(s, LEAST), _extreme(s, GREATEST), _moments(s, dtype, result)
+    low, high, pooled = _extreme(s, LEAST), _extreme(s, GREATEST), _moments(s, dtype, result)
     count = cast(working(result), s.n)
     mean = _total(s, s.element, result) / count
     if may_overflow(dtype):  # the moments have a mean too, so no second sum is needed
-        bounded = LEAST.pick(GREATEST.pick(moments.mean, low), high)
+        bounded = LEAST.pick(GREATEST.pick(pooled.mean, low), high)
         rescued = select(is_finite(low) & is_finite(high), bounded, low + high)
         mean = tirx.if_then_else(~is_finite(mean), rescued, mean)
-    std = moments.spread(count, tirx.const(True, "bool"))
+    std = pooled.spread(count, tirx.const(True, "bool"))
     found = {"min": cast(dtype, low), "max": cast(dtype, high)}
     found |= {"mean": cast(result, mean), "std": cast(result, std)}
     return [s.per_slice(name, value) for name, value in found.items()]

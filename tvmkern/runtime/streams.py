@@ -34,7 +34,8 @@ def handle_of(stream: int) -> int:
 
 
 def of_torch(index: int) -> int:
-    return numbered(sys.modules["torch"]._C._cuda_getCurrentRawStream(index))
+    handle: int = sys.modules["torch"]._C._cuda_getCurrentRawStream(index)
+    return handle and numbered(handle)
 
 
 def of_cupy(index: int) -> int:

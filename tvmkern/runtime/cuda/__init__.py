@@ -120,8 +120,12 @@ class Cuda(Backend):
     def current_stream(self) -> int:
         """PyTorch's or CuPy's current stream, if the caller has switched to one."""
         torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-        stream = streams.of_torch(self.index) if torch and torch.cuda._initialized else 0
-        return streams.of_cupy(self.index) if cupy and not stream else stream
+        stream: int = 0
+        if torch and torch.cuda._initialized:
+            stream = torch._C._cuda_getCurrentRawStream(self.index)
+        if cupy and not stream:
+            stream = cupy.cuda.get_current_stream(self.index).ptr
+        return stream and streams.numbered(stream)
 
     def keep_alive(self, owner: object, stream: int) -> None:
         with self._current() as driver:
