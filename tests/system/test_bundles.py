@@ -204,3 +204,35 @@ def test_a_stored_bundle_of_format_1_still_runs(sandbox, cpu):
     if Target("cpu", "x86-64-v2") not in cpu.targets:
         pytest.skip("the stored bundle is for x86-64")
     sandbox.only(Path(__file__).parent / "bundle_format_1").call(main)
+
+
+def _try_stored_calls():
+    """Prints "right", or the error, for each call."""
+    x = np.tile(np.float32([2, 2, 9, 2, 2, 2]), (3, 50))
+    padded = np.pad(x, ((0, 0), (0, 9)), constant_values=np.nan)
+    for call, wanted in (
+        (lambda: tk.white_tophat(x, 5), x - 2),
+        (lambda: tk.mor_baseline(x, 5), 2),
+        (lambda: tk.imor_baseline(x, 5), 2),
+        (lambda: tk.rolling_ball_baseline(x, 5), 2),
+        (lambda: tk.white_tophat(padded, 5, nan_policy="omit")[:, :-9], x - 2),
+    ):
+        try:
+            print("right" if np.allclose(call(), wanted) else "wrong")
+        except tk.KernelNotBuiltError as error:
+            print(error)
+
+
+def test_a_stored_bundle_of_baselines_runs_or_names_its_update(sandbox, cpu):
+    """It has the first release's `white_tophat` and baselines, and is never rebuilt."""
+    if Target("cpu", "x86-64-v2") not in cpu.targets:
+        pytest.skip("the stored bundle is for x86-64")
+    stored = Path(__file__).parent / "bundle_format_1_baselines"
+    folder = shutil.copytree(stored, sandbox.folder.resolve() / "kernels")
+    found = sandbox.only(folder).call(_try_stored_calls).splitlines()
+    assert found[:2] == ["right"] * 2
+    assert all(f"run: tvmkern build --update {folder} " in line for line in found[2:])
+    sandbox.command("build", "--update", folder)
+    shutil.rmtree(sandbox.cache)
+    assert sandbox.call(_try_stored_calls).splitlines() == ["right"] * 5
+    assert "0 built" in sandbox.command(*shlex.split(found[2].split("run: tvmkern ")[1]))

@@ -181,6 +181,7 @@ def test_a_bad_file_is_named_for_what_it_is(refusal, write, cause):
         ("build --target cpu --op saturating_add --dtype float32", "no kernel"),
         ("build --target metal --op sum --dtype float64", "no kernel"),
         ("build --target cpu --out out.npy", "Not a directory"),
+        ("build --update absent", "no readable manifest.json"),
         ("build -j 0", "at least 1"),
     ],
 )

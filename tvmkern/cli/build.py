@@ -12,6 +12,7 @@ from .._errors import DeviceError
 from ..runtime import bundle, devices, modules, selection
 from ..runtime.builder import build_all, lacking
 from ..runtime.cache import Spec
+from ..runtime.catalogue import Kernel
 from ..runtime.cpu.hardware import thread_count
 from ..runtime.files import cache_folder
 from ..runtime.targets import Target
@@ -25,7 +26,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     ):
         text = f"may be repeated; by default, {default}"
         parser.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
-    parser.add_argument("--out", type=Path, metavar="DIR", help="write, or add to, a bundle")
+    destination = parser.add_mutually_exclusive_group().add_argument
+    destination("--out", type=Path, metavar="DIR", help="write, or add to, a bundle")
+    destination(
+        "--update",
+        type=Path,
+        metavar="DIR",
+        help="build what a bundle holds again with this release, and add any --op or --dtype",
+    )
     parser.add_argument(
         "-j", "--jobs", type=int, metavar="N", help="compiler processes; by default, one a core"
     )
@@ -73,24 +81,30 @@ def _device_names(target: Target) -> list[str | None]:
 def execute(options: argparse.Namespace) -> None:
     if options.jobs is not None and options.jobs < 1:
         raise ValueError(f"-j must be at least 1, not {options.jobs}")
+    folder = options.out or options.update
+    existing = folder and bundle.Bundle(folder, may_be_new=not options.update)
     named = [target for name in options.target for target in _targets(name)]
-    targets = dict.fromkeys(named or _detected_targets())
-    if not options.out:  # a bundle may be meant for another machine
+    targets = dict.fromkeys(named or (existing.modules if options.update else _detected_targets()))
+    if not folder:  # a bundle may be meant for another machine
         _check_drivers(targets)
+
+    def kernels(target: Target) -> list[Kernel]:
+        held = selection.successors(existing.kernels(target), target) if options.update else []
+        is_asked = options.op or options.dtype or not options.update
+        return held + (selection.select(options.op, options.dtype, target) if is_asked else [])
+
     wanted = (
         Spec.best(kernel, target, name)
         for target in targets
-        for name in _device_names(target)[: 1 if options.out else None]  # a bundle has room for one
-        for kernel in selection.select(options.op, options.dtype, target)
+        for name in _device_names(target)[: 1 if folder else None]  # a bundle has room for one
+        for kernel in kernels(target)
     )
-    specs = missing = list({spec.path: spec for spec in wanted}.values())
-    if options.out:
-        existing = bundle.Bundle(options.out, may_be_new=True)
-        missing = lacking(specs, existing.held)
+    specs = list({spec.path: spec for spec in wanted}.values())
+    missing = lacking(specs, existing.held) if existing else specs
     built = build_all(missing, options.jobs or thread_count())
-    if options.out and missing:
-        bundle.add(options.out, missing)
+    if folder and missing:
+        bundle.add(folder, missing)
     print(
         f"{', '.join(map(str, targets))}: {built} built, {len(specs) - built} up to date, "
-        f"in {options.out or cache_folder()}"
+        f"in {folder or cache_folder()}"
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._errors import KernelNotBuiltError
+from .bundle import TELLTALES
 from .catalogue import Kernel
 from .targets import Target
 
@@ -19,16 +20,21 @@ class Miss(NamedTuple):
     target: Target
     bundle: Path | None
     problem: str
+    held: Sequence[Kernel] = ()
+    """What the bundle has for the target."""
     op: str = ""
     dtypes: Sequence[str] = ()
 
     def error(self) -> KernelNotBuiltError:
         op, dtypes = self.op or self.kernel.op, self.dtypes or [self.kernel.dtype]
-        command = ["tvmkern", "build", "--target", str(self.target), "--op", op]
-        command += [word for dtype in dict.fromkeys(dtypes) for word in ("--dtype", dtype)]
-        command += ["--out", str(self.bundle)] if self.bundle else []
+        options = ["--target", str(self.target), "--op", op]
+        options += [word for dtype in dict.fromkeys(dtypes) for word in ("--dtype", dtype)]
+        if (TELLTALES.get(op, ""), self.kernel.dtype) in (each[:2] for each in self.held):
+            options = ["--update", str(self.bundle), *options]
+        elif self.bundle:
+            options += ["--out", str(self.bundle)]
         error = KernelNotBuiltError(
-            f"{op} of {dtypes[0]} {self.problem}; run: {shlex.join(command)}"
+            f"{op} of {dtypes[0]} {self.problem}; run: tvmkern build {shlex.join(options)}"
         )
         error._miss = self  # type: ignore[attr-defined]
         return error

@@ -21,6 +21,16 @@ from .targets import Target
 FORMAT = 1
 MANIFEST = "manifest.json"
 
+TELLTALES = {
+    **dict.fromkeys(("opening", "tophat_baseline", "white_tophat"), "opening"),
+    "closing": "closing",
+    "histogram": "histogram",
+    "mor_baseline": "midline",
+    "imor_baseline": "midline_step",
+    "rolling_ball_baseline": "multiply_add",
+}
+"""The operations that need more kernels than in an earlier release, each with one that it had."""
+
 
 class Entry(NamedTuple):
     file: str
@@ -75,6 +85,11 @@ class Bundle:
                 f"--out {shlex.quote(str(self.folder))}"
             )
         return fitting
+
+    def kernels(self, target: Target) -> list[Kernel]:
+        """An earlier release's may be missing from today's catalogue."""
+        names = (name.split(".") for name in self.modules.get(target, ()))
+        return [Kernel(*parts) for parts in names if len(parts) == len(Kernel._fields)]
 
     def load(self, kernel: Kernel, target: Target) -> tuple[Module, Path] | None:
         entry = self.modules.get(target, {}).get(str(kernel))

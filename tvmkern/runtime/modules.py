@@ -129,7 +129,7 @@ def _miss(kernel: Kernel, backend: Backend, reason: str) -> Miss:
             state = f"in the bundle {bundle.folder} is of no use ({problem})"
             return Miss(kernel, target, bundle.folder, f"{state} and {reason}")
     (target, *_) = bundle.fitting(backend.targets) or [target]
-    return Miss(kernel, target, bundle.folder, f"{state} and {reason}")
+    return Miss(kernel, target, bundle.folder, f"{state} and {reason}", bundle.kernels(target))
 
 
 def _build(spec: Spec) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from . import catalogue, dtypes
+from .bundle import TELLTALES
 from .catalogue import Kernel
 from .metal import selfcheck
 from .targets import Target
@@ -72,6 +73,16 @@ def select(ops: Sequence[str], types: Sequence[str], target: Target) -> list[Ker
     # Odd layouts and `out=` are served by copying inputs and results.
     needed |= {_conversion(dtype, dtype) for kernel in needed for dtype in kernel[1:]}
     return [kernel for kernel in catalogue.kernels() if kernel in needed and _fits(kernel, target)]
+
+
+def successors(held: Sequence[Kernel], target: Target) -> list[Kernel]:
+    """The kernels that serve, today, every call that those of a bundle served when it was built."""
+    needed = set(held)
+    # An opening alone does not show that a bundle was meant for `white_tophat`.
+    for op in TELLTALES.keys() - {"white_tophat"}:
+        if types := [kernel.dtype for kernel in held if kernel.op == TELLTALES[op]]:
+            needed.update(select([op], types, target))
+    return [kernel for kernel in catalogue.kernels() if kernel in needed]
 
 
 def _fits(kernel: Kernel, target: Target) -> bool:
