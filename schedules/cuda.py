@@ -5,16 +5,16 @@ from __future__ import annotations
 from tvm import tirx
 from tvm.target import Target
 
+from .builder.kernel import KernelBuilder
+from .builder.values import Expr, const, dtype_of
 from .gpu import FAMILIES
 from .gpu.workgroup import GpuDialect, Workgroup
-from .kernel import Kernel
-from .values import Expr, const, dtype_of
 
 __all__ = ["FAMILIES", "dialect"]
 
 
 class CudaDialect(GpuDialect):
-    def function(self, kernel: Kernel) -> tirx.PrimFunc:
+    def function(self, kernel: KernelBuilder) -> tirx.PrimFunc:
         """Every card holds 1024 threads, and NVRTC spills registers to fit the residents."""
         assert isinstance(kernel, Workgroup)
         function, count = super().function(kernel), min(kernel.residents, 1024 // kernel.threads)

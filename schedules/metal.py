@@ -5,16 +5,16 @@ from __future__ import annotations
 from tvm import ir, tirx
 from tvm.target import Target
 
+from .builder.kernel import KernelBuilder, sequence
+from .builder.values import Expr, reinterpret
 from .gpu import FAMILIES
 from .gpu.workgroup import GpuDialect
-from .kernel import Kernel, sequence
-from .values import Expr, reinterpret
 
 __all__ = ["FAMILIES", "dialect"]
 
 
 class MetalDialect(GpuDialect):
-    def function(self, kernel: Kernel) -> tirx.PrimFunc:
+    def function(self, kernel: KernelBuilder) -> tirx.PrimFunc:
         """TVM's runtime binds whole buffers, so each pointer's byte offset follows the integers."""
         function = super().function(kernel)
         pointers = [a.var for a in kernel.arguments if a.buffer]

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from tvm.target import Target
 
-from . import halves
+from .builder import halves
+from .builder.kernel import KernelBuilder
+from .builder.values import Expr
 from .gpu import FAMILIES
 from .gpu.workgroup import GpuDialect
-from .kernel import Kernel
-from .values import Expr
 
 __all__ = ["FAMILIES", "dialect"]
 
 
 class VulkanDialect(GpuDialect):
-    def to_float16(self, k: Kernel, value: Expr) -> Expr:
+    def to_float16(self, k: KernelBuilder, value: Expr) -> Expr:
         """In integer arithmetic, since a driver's own conversion may round towards zero."""
         return halves.to_float16(k, value)
 

@@ -8,7 +8,7 @@ import pytest
 import tvmkern as tk
 from tests.vulkan_support import backend
 from tvmkern import cli
-from tvmkern.runtime import devices, modules
+from tvmkern.runtime import devices, loading
 
 BYTES = np.uint8([1, 200])
 ADD = ["--op", "saturating_add", "--dtype", "uint8"]
@@ -23,7 +23,7 @@ def gpu(monkeypatch, tmp_path):
         monkeypatch.setitem(devices._found, kind, backends)
     for name in ("TVMKERN_DEVICE", "TVMKERN_BUNDLE", "TVMKERN_NO_COMPILE"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(modules, "_builders", [])  # a new compiler, which sees the test's PATH
+    monkeypatch.setattr(loading, "_builders", [])  # a new compiler, which sees the test's PATH
     return found
 
 

@@ -22,8 +22,8 @@ import sys; sys.modules["torch"] = None
 import numpy as np, tvm, tvm_ffi
 from tvm import te
 from tvmkern.compiler.lower import expression
-from tvmkern.runtime.catalogue import Kernel
-from tvmkern.schedules import stages
+from tvmkern.language.kernel import Kernel
+from tvmkern.schedules.forms import stages
 
 def evaluate(name, x, shape, **scalars):
     outputs = expression(Kernel(*name.split(".")))
@@ -45,10 +45,10 @@ x = np.load(sys.argv[1])
 real = x.astype("float32")
 np.savez(
     sys.argv[2],
-    sum=evaluate("sum.uint8.uint64", x, (2, 3)),
-    mean=evaluate("mean.float32.float32", real, (2, 3)),
-    argmax=evaluate("argmax.uint8.int64", x, (2, 3)),
-    var=evaluate("var.float32.float32", real, (2, 3), ddof=1.0, root=False),
+    sum=evaluate("sum.uint8.uint64", x, (2, 1, 3)),
+    mean=evaluate("mean.float32.float32", real, (2, 1, 3)),
+    argmax=evaluate("argmax.uint8.int64", x, (2, 1, 3)),
+    var=evaluate("var.float32.float32", real, (2, 1, 3), ddof=1.0, root=False),
     cumsum=evaluate("cumsum.uint8.uint64", x, x.shape, exclusive=0),
     opening=evaluate("opening.float32.float32", real, x.shape, radius=3),
     bincount=evaluate("bincount.uint8.int64", x, (2, 3, 200), bins=200),
@@ -70,7 +70,7 @@ import tvm
 from tvm import ir, tirx
 from tvmkern.compiler.codegen import generate_with_tvm
 from tvmkern.schedules.cpu.tasks import Tasks, dialect
-from tvmkern.schedules.kernel import Kernel
+from tvmkern.schedules.builder.kernel import KernelBuilder
 
 def llvm(fill):
     k = Tasks(dialect("x86-64-v3"), "k", 1, 1)
@@ -82,7 +82,7 @@ def llvm(fill):
         return "refused"
 
 def bound_comparison(k, x):
-    Kernel.let(k, x.load(0, 8) < x.load(8, 8))
+    KernelBuilder.let(k, x.load(0, 8) < x.load(8, 8))
 
 def not_equal(k, x):
     x[0] = tirx.Cast("float32", tirx.NE(x[1], x[2]))
@@ -109,7 +109,7 @@ def test_expressions_compiled_by_tvm_alone(tmp_path):
     found = np.load(tmp_path / "found.npz")
     for name, expected in EXPECTED.items():
         np.testing.assert_allclose(
-            found[name], expected, 1e-4 * (name in ("mean", "var")), err_msg=name
+            found[name].squeeze(), expected, 1e-4 * (name in ("mean", "var")), err_msg=name
         )
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from tvmkern.runtime.catalogue import Kernel
-from tvmkern.runtime.module import Module
-from tvmkern.runtime.targets import Target
-from tvmkern.tuning import candidates, kit, logs, meter, search
+from tvmkern.language.kernel import Kernel
+from tvmkern.store import logs
+from tvmkern.store.module import Module
+from tvmkern.store.targets import Target
+from tvmkern.tuning import candidates, kit, meter, search
 from tvmkern.tuning.workloads import Workload
 
 KERNEL = Kernel("saturating_add", "uint8", "uint8")

@@ -8,10 +8,10 @@ import pytest
 
 import tvmkern as tk
 from tests.vulkan_support import require
-from tvmkern.runtime.builder import Builder
-from tvmkern.runtime.cache import Spec
-from tvmkern.runtime.catalogue import Kernel
-from tvmkern.runtime.targets import Target
+from tvmkern.language.kernel import Kernel
+from tvmkern.store.builder import Builder
+from tvmkern.store.cache import Spec
+from tvmkern.store.targets import Target
 
 FLOAT32 = [
     "stats.float32.float32",

@@ -63,7 +63,7 @@ def test_shuffles(vulkan):
 import dataclasses, functools
 sys.modules["torch"] = None
 from tvmkern.compiler.lower import Module, Spec, compile_module
-from tvmkern.runtime import modules
+from tvmkern.runtime import loading
 from tvmkern.schedules import vulkan
 
 narrow = dataclasses.replace(vulkan.dialect("portable"), warp=4)
@@ -75,7 +75,7 @@ def find(kernel, backend):
     print("subgroupShuffleXor" in module.source())
     return module, None
 
-modules.find = find
+loading.find = find
 del sys.modules["torch"]
 """
     assert run(script + REDUCE_AND_SCAN).split() == ["True", "True"]

@@ -3,10 +3,13 @@
 The names in `__all__` are the public interface. Every submodule is private.
 """
 
-from ._api.arithmetic import saturating_add, saturating_sub
-from ._api.baselines import imor_baseline, mor_baseline, rolling_ball_baseline
-from ._api.explain import Plan, explain
-from ._api.morphology import (
+from ._errors import BundleError, DeviceError, KernelNotBuiltError
+from .arrays.array import Array
+from .arrays.operands import asarray
+from .operations.arithmetic import saturating_add, saturating_sub
+from .operations.baselines import imor_baseline, mor_baseline, rolling_ball_baseline
+from .operations.explain import Plan, explain
+from .operations.morphology import (
     closing,
     moving_max,
     moving_mean,
@@ -15,7 +18,7 @@ from ._api.morphology import (
     tophat_baseline,
     white_tophat,
 )
-from ._api.reductions import (
+from .operations.reductions import (
     argmax,
     argmin,
     count_nonzero,
@@ -35,12 +38,9 @@ from ._api.reductions import (
     sum,
     var,
 )
-from ._api.scans import cumsum
-from ._api.statistics import Stats, bincount, channel_stats, histogram, stats
-from ._errors import BundleError, DeviceError, KernelNotBuiltError
-from .runtime.array import Array
+from .operations.scans import cumsum
+from .operations.statistics import Stats, bincount, channel_stats, histogram, stats
 from .runtime.devices import Device, devices
-from .runtime.operands import asarray
 
 __version__ = "0.1.0"
 __all__ = [

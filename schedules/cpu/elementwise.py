@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from tvm import te
 
-from ..formula import Size, ceil_div
-from ..kernel import Cell, Route
+from ..builder.formula import Size, ceil_div
+from ..builder.kernel import Cell, Route
+from ..builder.values import itemsize, smaller, splat
+from ..forms.pointwise import COLUMNS, ROWS, Pointwise, stride
 from ..parameters import Parameters, Settings
-from ..pointwise import COLUMNS, ROWS, Pointwise, stride
-from ..values import itemsize, smaller, splat
 from .tasks import CpuDialect, Tasks
 
 

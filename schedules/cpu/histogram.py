@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 from tvm import te
 
-from ..bins import BINS, Binning
-from ..formula import INNER, OUTER, Formula, N, Size, ceil_div, clamp, least, most
-from ..kernel import Buffer, Cell, Route
+from ..builder.formula import INNER, OUTER, Formula, N, Size, ceil_div, clamp, least, most
+from ..builder.kernel import Buffer, Cell, Route
+from ..builder.values import Expr, cast, const, div, itemsize, mod, smaller
+from ..forms.bins import BINS, Binning
 from ..parameters import Parameters, Settings
-from ..values import Expr, cast, const, div, itemsize, mod, smaller
 from .tasks import CpuDialect, Scratch, Tasks, workers_for
 
 _BLOCK = 1024

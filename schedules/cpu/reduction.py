@@ -6,12 +6,24 @@ from collections.abc import Callable, Sequence
 
 from tvm import te
 
-from ..fold import DEPTH, Fold, Parts, Run, State, Visit
-from ..formula import BATCH, INNER, OUTER, N, Size, ceil_div, choose, gcd, least, most, round_up
-from ..instantiate import any_lane
-from ..kernel import Cells, Route
+from ..builder.formula import (
+    BATCH,
+    INNER,
+    OUTER,
+    N,
+    Size,
+    ceil_div,
+    choose,
+    gcd,
+    least,
+    most,
+    round_up,
+)
+from ..builder.instantiate import any_lane
+from ..builder.kernel import Cells, Route
+from ..builder.values import Expr, cast, const, div, dtype_of, equal, select, shuffle, smaller
+from ..forms.fold import DEPTH, Fold, Parts, Run, State, Visit
 from ..parameters import Parameters, Settings
-from ..values import Expr, cast, const, div, dtype_of, equal, select, shuffle, smaller
 from .rows import ROW_STREAM, many_rows, row_lanes, rows
 from .slices import STREAMS, deliver, start, work
 from .tasks import CpuDialect, States, Tasks

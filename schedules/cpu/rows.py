@@ -6,11 +6,23 @@ from collections.abc import Callable, Sequence
 
 from tvm import te
 
-from ..fold import DEPTH, Fold, Parts, Run, State, Visit
-from ..formula import OUTER, N, ceil_div, choose, least
-from ..kernel import Cells
+from ..builder.formula import OUTER, N, ceil_div, choose, least
+from ..builder.kernel import Cells
+from ..builder.values import (
+    Expr,
+    cast,
+    const,
+    div,
+    equal,
+    lanes_of,
+    ramp,
+    select,
+    shuffle,
+    smaller,
+    tiled,
+)
+from ..forms.fold import DEPTH, Fold, Parts, Run, State, Visit
 from ..parameters import Parameters
-from ..values import Expr, cast, const, div, equal, lanes_of, ramp, select, shuffle, smaller, tiled
 from .slices import STREAMS, deliver, start, work
 from .tasks import CpuDialect, States, Tasks
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from tvm import te
 
-from ..fold import DEPTH, Parts, State
-from ..formula import INNER, OUTER, N, Size, ceil_div, choose, least, round_up
-from ..kernel import Cell, Cells, Route
+from ..builder.formula import INNER, OUTER, N, Size, ceil_div, choose, least, round_up
+from ..builder.kernel import Cell, Cells, Route
+from ..builder.values import Expr, div, itemsize, select, shuffle, smaller, splat
+from ..forms.fold import DEPTH, Parts, State
+from ..forms.prefix import Scan
 from ..parameters import Parameters, Settings
-from ..prefix import Scan
-from ..values import Expr, div, itemsize, select, shuffle, smaller, splat
 from .rows import rows
 from .tasks import CpuDialect, States, Tasks, workers_for
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..fold import Fold, Parts, State
-from ..formula import BATCH, INNER, OUTER, N, Size, choose
-from ..values import Expr
+from ..builder.formula import BATCH, INNER, OUTER, N, Size, choose
+from ..builder.values import Expr
+from ..forms.fold import Fold, Parts, State
 from .tasks import States, Tasks
 
 STREAMS = 4

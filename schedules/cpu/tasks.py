@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from tvm import ir, tirx
 from tvm.target import Target
 
-from ..formula import UNITS, Size, clamp, least, round_up
-from ..kernel import Buffer, Cell, Dialect, Kernel, sequence
-from ..values import Expr, cast, const, dtype_of, itemsize, lanes_of, reinterpret, smaller
+from ..builder.formula import UNITS, Size, clamp, least, round_up
+from ..builder.kernel import Buffer, Cell, Dialect, KernelBuilder, sequence
+from ..builder.values import Expr, cast, const, dtype_of, itemsize, lanes_of, reinterpret, smaller
 
 _BYTES_PER_THREAD = 1 << 20
 """Less work than this does not pay for waking a thread."""
@@ -24,7 +24,7 @@ class CpuDialect(Dialect):
     vector_bytes: int
     converts_float16: bool
 
-    def function(self, kernel: Kernel) -> tirx.PrimFunc:
+    def function(self, kernel: KernelBuilder) -> tirx.PrimFunc:
         """`void f(const int64_t *arguments, int64_t first, int64_t last, int64_t worker)`."""
         assert isinstance(kernel, Tasks)
         pointer = ir.Var("arguments", ir.PointerType(ir.PrimType("int64"), "global"))
@@ -47,12 +47,12 @@ class CpuDialect(Dialect):
         """How many elements `unroll` vectors hold; halves count as the float32 they become."""
         return self.vector_bytes * unroll // (4 if "float16" in dtype else itemsize(dtype))
 
-    def from_float16(self, k: Kernel, bits: Expr) -> Expr:
+    def from_float16(self, k: KernelBuilder, bits: Expr) -> Expr:
         if not self.converts_float16:
             return super().from_float16(k, bits)
         return cast("float32", reinterpret("float16", bits))
 
-    def to_float16(self, k: Kernel, value: Expr) -> Expr:
+    def to_float16(self, k: KernelBuilder, value: Expr) -> Expr:
         if not self.converts_float16:
             return super().to_float16(k, value)
         return reinterpret("uint16", cast("float16", value))
@@ -72,7 +72,7 @@ def workers_for(work: Size) -> Size:
     return clamp(work // _BYTES_PER_THREAD, 1, UNITS)
 
 
-class Tasks(Kernel):
+class Tasks(KernelBuilder):
     """A kernel whose tasks are dealt, in ranges, to as many threads as its `work` is worth."""
 
     dialect: CpuDialect

@@ -10,12 +10,12 @@ from collections.abc import Callable, Sequence
 
 from tvm import te
 
-from ..formula import INNER, OUTER, N, ceil_div, choose, clamp, least, most
-from ..kernel import Cell, Route
+from ..builder.formula import INNER, OUTER, N, ceil_div, choose, clamp, least, most
+from ..builder.kernel import Cell, Route
+from ..builder.values import Expr, cast, const, div, itemsize, larger, mod, ramp, select, smaller
+from ..forms.stages import Stage
+from ..forms.windows import RADIUS, Check, Windows
 from ..parameters import Parameters, Settings
-from ..stages import Stage
-from ..values import Expr, cast, const, div, itemsize, larger, mod, ramp, select, smaller
-from ..windows import RADIUS, Check, Windows
 from .tasks import CpuDialect, Tasks
 
 Reader = Callable[[Expr, int], Expr]

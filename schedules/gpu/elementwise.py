@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from tvm import te
 
-from ..formula import ceil_div
-from ..kernel import Cells, Route
+from ..builder.formula import ceil_div
+from ..builder.kernel import Cells, Route
+from ..builder.values import Expr, cast, const, div, smaller
+from ..forms.pointwise import COLUMNS, RANK, ROWS, Pointwise, every, stride
 from ..parameters import Parameters, Settings
-from ..pointwise import COLUMNS, RANK, ROWS, Pointwise, every, stride
-from ..values import Expr, cast, const, div, smaller
 from .workgroup import GpuDialect, Vectors, Workgroup, is_aligned, vector_width
 
 

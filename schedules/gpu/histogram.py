@@ -6,11 +6,22 @@ from collections.abc import Sequence
 
 from tvm import te
 
-from ..bins import BINS, Binning
-from ..formula import INNER, OUTER, UNITS, N, Size, ceil_div, clamp, least, power_of_two, round_up
-from ..kernel import Cell, Route
+from ..builder.formula import (
+    INNER,
+    OUTER,
+    UNITS,
+    N,
+    Size,
+    ceil_div,
+    clamp,
+    least,
+    power_of_two,
+    round_up,
+)
+from ..builder.kernel import Cell, Route
+from ..builder.values import Expr, cast, const, div, equal, itemsize, mod, select, smaller
+from ..forms.bins import BINS, Binning
 from ..parameters import Parameters, Settings
-from ..values import Expr, cast, const, div, equal, itemsize, mod, select, smaller
 from .workgroup import MAX_STEPS, GpuDialect, Vectors, Workgroup, vector_width
 
 _BYTE_VALUES = 256

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..formula import INNER, OUTER, Formula, N, Size, ceil_div, choose, least
-from ..kernel import Buffer, Cell
-from ..values import (
+from ..builder.formula import INNER, OUTER, Formula, N, Size, ceil_div, choose, least
+from ..builder.kernel import Buffer, Cell
+from ..builder.values import (
     Expr,
     both,
     cast,

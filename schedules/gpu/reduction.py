@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tvm import te, tirx
 
-from ..fold import DEPTH, Fold, Parts, Run, State, Visit
-from ..formula import (
+from ..builder.formula import (
     BATCH,
     INNER,
     OUTER,
@@ -23,9 +22,10 @@ from ..formula import (
     most,
     power_of_two,
 )
-from ..kernel import Cells, Route
+from ..builder.kernel import Cells, Route
+from ..builder.values import Expr, both, cast, const, div, equal, mod, select, smaller
+from ..forms.fold import DEPTH, Fold, Parts, Run, State, Visit
 from ..parameters import Parameters, Settings
-from ..values import Expr, both, cast, const, div, equal, mod, select, smaller
 from .workgroup import (
     MAX_STEPS,
     QUAD,

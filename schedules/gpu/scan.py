@@ -11,8 +11,7 @@ from itertools import pairwise
 
 from tvm import te
 
-from ..fold import Parts, State
-from ..formula import (
+from ..builder.formula import (
     INNER,
     OUTER,
     UNITS,
@@ -25,10 +24,11 @@ from ..formula import (
     power_of_two,
     round_up,
 )
-from ..kernel import Cells, Route
+from ..builder.kernel import Cells, Route
+from ..builder.values import Expr, cast, div, equal, itemsize, select, smaller, stored_as
+from ..forms.fold import Parts, State
+from ..forms.prefix import Scan
 from ..parameters import Parameters, Settings
-from ..prefix import Scan
-from ..values import Expr, cast, div, equal, itemsize, select, smaller, stored_as
 from . import reduction
 from .lines import GROUP, Access, Layout, Lines
 from .workgroup import MAX_STEPS, GpuDialect, States, Workgroup

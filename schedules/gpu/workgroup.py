@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from tvm import ir, tirx
 
-from ..formula import Formula, Size, ceil_div, least, log2_up, skew
-from ..kernel import Buffer, Cell, Cells, Dialect, Kernel, sequence
-from ..values import (
+from ..builder.formula import Formula, Size, ceil_div, least, log2_up, skew
+from ..builder.kernel import Buffer, Cell, Cells, Dialect, KernelBuilder, sequence
+from ..builder.values import (
     Expr,
     cast,
     const,
@@ -24,7 +24,7 @@ from ..values import (
     unsigned,
 )
 
-Merge = Callable[[Kernel, list[Expr], list[Expr]], list[Expr]]
+Merge = Callable[[KernelBuilder, list[Expr], list[Expr]], list[Expr]]
 QUAD = 4
 """Elements in the aligned vector that short rows and strips move as."""
 MAX_STEPS = 1024
@@ -51,7 +51,7 @@ class GpuDialect(Dialect):
     pairs: bool = False
     """Whether one instruction takes the minimum or maximum of both halves of a word."""
 
-    def function(self, kernel: Kernel) -> tirx.PrimFunc:
+    def function(self, kernel: KernelBuilder) -> tirx.PrimFunc:
         assert isinstance(kernel, Workgroup)
         group = ir.Var("group", "int32")
         task = tirx.Bind(kernel.task, cast("int64", group))
@@ -72,10 +72,10 @@ class GpuDialect(Dialect):
     def sqrt(self, value: Expr) -> Expr:
         return tirx.call_pure_extern(dtype_of(value), "tk_sqrt", value)
 
-    def from_float16(self, k: Kernel, bits: Expr) -> Expr:
+    def from_float16(self, k: KernelBuilder, bits: Expr) -> Expr:
         return tirx.call_pure_extern("float32", "tk_from_float16", bits)
 
-    def to_float16(self, k: Kernel, value: Expr) -> Expr:
+    def to_float16(self, k: KernelBuilder, value: Expr) -> Expr:
         return tirx.call_pure_extern("uint16", "tk_to_float16", value)
 
     def lowered(self, word: Expr, shift: int, bits: int) -> Expr:
@@ -95,7 +95,7 @@ class GpuDialect(Dialect):
         return wanted
 
 
-class Workgroup(Kernel):
+class Workgroup(KernelBuilder):
     """A kernel that `threads` threads run for each task."""
 
     dialect: GpuDialect
@@ -188,7 +188,7 @@ def _word_count(dtypes: Sequence[str]) -> int:
     return sum(max(itemsize(dtype) // 4, 1) for dtype in dtypes)
 
 
-def to_words(k: Kernel, values: Sequence[Expr]) -> list[Expr]:
+def to_words(k: KernelBuilder, values: Sequence[Expr]) -> list[Expr]:
     words = []
     for value in values:
         bits = k.let(reinterpret(unsigned(dtype_of(value)), k.let(value)))
@@ -198,7 +198,7 @@ def to_words(k: Kernel, values: Sequence[Expr]) -> list[Expr]:
     return words
 
 
-def from_words(k: Kernel, words: Sequence[Expr], dtypes: Sequence[str]) -> list[Expr]:
+def from_words(k: KernelBuilder, words: Sequence[Expr], dtypes: Sequence[str]) -> list[Expr]:
     rest, values = iter(words), []
     for dtype in dtypes:
         bits = cast(unsigned(dtype), next(rest))
@@ -212,15 +212,19 @@ def from_words(k: Kernel, words: Sequence[Expr], dtypes: Sequence[str]) -> list[
 class States:
     """An array of tuples, held as one plane of 32-bit words for each word of a tuple."""
 
-    def __init__(self, k: Kernel, words: Buffer, dtypes: Sequence[str], count: Expr | int) -> None:
+    def __init__(
+        self, k: KernelBuilder, words: Buffer, dtypes: Sequence[str], count: Expr | int
+    ) -> None:
         self._k, self._words, self._dtypes, self._count = k, words, dtypes, count
 
     @staticmethod
-    def shared(k: Kernel, dtypes: Sequence[str], count: int) -> States:
+    def shared(k: KernelBuilder, dtypes: Sequence[str], count: int) -> States:
         return States(k, k.array("uint32", count * _word_count(dtypes), "shared"), dtypes, count)
 
     @staticmethod
-    def partial(k: Kernel, dtypes: Sequence[str], count: Size, kept: Size | None = None) -> States:
+    def partial(
+        k: KernelBuilder, dtypes: Sequence[str], count: Size, kept: Size | None = None
+    ) -> States:
         """The states that one launch leaves for the next; `kept` of them are allocated."""
         size = (count if kept is None else kept) * _word_count(dtypes)
         return States(k, k.temporary("partial", "uint32", size), dtypes, k.size(count))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tvmkern as tk
-from tvmkern._api.explain import rehearse
+from tvmkern.operations.explain import rehearse
 
 from . import data
 from .calls import FAMILIES, FEATURED, PAIRS, calls

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import tvmkern as tk
-from tvmkern._api.operation import OPERATIONS
-from tvmkern.runtime import modules
+from tvmkern.operations.operation import OPERATIONS
+from tvmkern.runtime import loading
 from tvmkern.runtime.cpu import threads
 
 from .chunkings import check, computed
@@ -28,7 +28,7 @@ def unreadable(dtype="float32"):
 
 @pytest.mark.parametrize("name", [name for name in OPERATIONS if not name.startswith("_")])
 def test_a_call_reads_nothing_loads_no_module_and_pickles(name, monkeypatch):
-    monkeypatch.delattr(modules, "find")
+    monkeypatch.delattr(loading, "find")
     parameters = inspect.signature(OPERATIONS[name]).parameters
     extra = [3] * ("window" in parameters or "b" in parameters)
     # No device is needed where the graph is built.

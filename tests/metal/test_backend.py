@@ -10,7 +10,7 @@ import tvmkern as tk
 from tests.conformance import data
 from tests.conformance.harness import check
 from tvmkern.cli import main
-from tvmkern.runtime import devices, metal, modules
+from tvmkern.runtime import devices, loading, metal
 from tvmkern.runtime.metal import driver as driver_file
 from tvmkern.runtime.metal import selfcheck
 
@@ -123,4 +123,4 @@ def test_a_bundle_runs_without_compiling(driver, monkeypatch, tmp_path):
     monkeypatch.setenv("TVMKERN_BUNDLE", str(bundle))
     monkeypatch.setitem(devices._found, "metal", metal.discover())
     assert tk.sum(np.float32([1, 2, 3]), device="metal") == 6
-    assert bundle in modules.find(selfcheck.SUM, devices.resolve("metal"))[1].parents
+    assert bundle in loading.find(selfcheck.SUM, devices.resolve("metal"))[1].parents

@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from tvmkern.runtime.builder import build_all
-from tvmkern.runtime.cache import Spec
-from tvmkern.runtime.catalogue import Kernel
-from tvmkern.runtime.targets import Target
+from tvmkern.language.kernel import Kernel
 from tvmkern.schedules.parameters import space
+from tvmkern.store.builder import build_all
+from tvmkern.store.cache import Spec
+from tvmkern.store.targets import Target
 
 from .standin import MAX_THREADS, Function, as_cpp, compiler, parse
 
@@ -26,7 +26,7 @@ def test_the_largest_parameters_stay_within_the_limits(driver, tmp_path, kernel)
     sizes = ("threads", "items", "counters", "vector", "width")
     largest = {
         regime: {name: max(choices) for name, choices in declared.items() if name in sizes}
-        for regime, declared in space("metal", kernel.row.family).items()
+        for regime, declared in space("metal", kernel.family).items()
     }
     spec = Spec(kernel, Target.parse("metal"), largest, {})
     build_all([spec], 1)

@@ -2,13 +2,13 @@ import shutil
 
 import pytest
 
-from tvmkern.runtime import bundle as bundles
+from tvmkern.language.kernel import Kernel
 from tvmkern.runtime import devices
-from tvmkern.runtime.builder import build_all
-from tvmkern.runtime.cache import Spec
-from tvmkern.runtime.catalogue import Kernel
-from tvmkern.runtime.files import cache_folder
-from tvmkern.tuning.logs import USER_FOLDER
+from tvmkern.store import bundle as bundles
+from tvmkern.store.builder import build_all
+from tvmkern.store.cache import Spec
+from tvmkern.store.files import cache_folder
+from tvmkern.store.logs import USER_FOLDER
 
 pytest.register_assert_rewrite("tests.system.sandbox")
 

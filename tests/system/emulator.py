@@ -8,10 +8,10 @@ import struct
 import subprocess
 from types import SimpleNamespace
 
-from tvmkern.runtime import dtypes
+from tvmkern.language import dtypes
 from tvmkern.runtime.backend import Backend
-from tvmkern.runtime.module import Pointer
-from tvmkern.runtime.targets import Target
+from tvmkern.store.module import Pointer
+from tvmkern.store.targets import Target
 
 _BASE, _PAGE = 0x400000, 0x10000
 _MEMORY = _BASE + _PAGE

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import tvmkern as tk
-from tvmkern.runtime.targets import Target
+from tvmkern.store.targets import Target
 
 from . import programs
 from .sandbox import ADD, ROOT, contents, finish

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import tvmkern as tk
-from tvmkern.runtime import cache
-from tvmkern.runtime.catalogue import Kernel
-from tvmkern.runtime.targets import Target
+from tvmkern.language.kernel import Kernel
+from tvmkern.store import cache
+from tvmkern.store.targets import Target
 
 from . import programs
 from .sandbox import ADD, ROOT, contents, finish
@@ -160,7 +160,7 @@ def test_the_key_covers_every_source_that_shapes_a_module(tmp_path, monkeypatch)
     def digests():
         return [cache._source_digest.__wrapped__(k) for k in ("cpu", "cuda", "vulkan", "metal")]
 
-    for folder in ("ops", "schedules", "compiler"):
+    for folder in ("expressions", "schedules", "compiler"):
         shutil.copytree(ROOT / "tvmkern" / folder, tmp_path / folder)
     monkeypatch.setattr(cache, "_PACKAGE", tmp_path)
     for path in tmp_path.rglob("*.py"):

@@ -13,7 +13,7 @@ import pytest
 
 import tvmkern as tk
 from tvmkern import cli
-from tvmkern._api.operation import OPERATIONS
+from tvmkern.operations.operation import OPERATIONS
 
 from .sandbox import finish
 

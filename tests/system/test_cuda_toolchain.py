@@ -10,14 +10,14 @@ from elftools.elf.elffile import ELFFile
 
 import tvmkern as tk
 from tvmkern.compiler import nvrtc, tools
-from tvmkern.runtime import cuda, devices, modules
-from tvmkern.runtime.builder import build_all
-from tvmkern.runtime.bundle import Bundle
-from tvmkern.runtime.cache import Spec
-from tvmkern.runtime.catalogue import Kernel
+from tvmkern.language.kernel import Kernel
+from tvmkern.runtime import cuda, devices, loading
 from tvmkern.runtime.cuda.driver import Driver
-from tvmkern.runtime.module import Module
-from tvmkern.runtime.targets import Target
+from tvmkern.store.builder import build_all
+from tvmkern.store.bundle import Bundle
+from tvmkern.store.cache import Spec
+from tvmkern.store.module import Module
+from tvmkern.store.targets import Target
 
 from .sandbox import ADD
 from .test_targets import SAMPLE
@@ -68,7 +68,7 @@ def test_tvm_only_prints_even_beside_a_gpu(sandbox):
         import tvm
 
         from tvmkern.compiler.lower import compile_module
-        from tvmkern.runtime.cache import Kernel, Spec, Target
+        from tvmkern.store.cache import Kernel, Spec, Target
 
         def compile_printout(*_):
             raise RuntimeError("TVM compiled its own printout")
@@ -145,7 +145,7 @@ def spoilt(tmp_path, monkeypatch):
 
 
 def test_installing_the_right_compiler_is_enough(spoilt):
-    module, path = modules.find(COPY, card())
+    module, path = loading.find(COPY, card())
     assert (module.toolchain, path) == (nvrtc.version(), spoilt.path)
 
 
@@ -158,4 +158,4 @@ def test_auto_passes_over_a_card_that_cannot_run_what_is_compiled(monkeypatch):
     monkeypatch.setitem(devices._found, "cuda", [old])
     assert tk.asarray([1.0]).device.kind != "cuda"
     with pytest.raises(tk.KernelNotBuiltError, match=r"driver is for CUDA 11\.8.*update"):
-        modules.find(COPY, old)
+        loading.find(COPY, old)

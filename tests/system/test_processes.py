@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import tvmkern as tk
-from tvmkern.runtime.files import cache_folder
+from tvmkern.store.files import cache_folder
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's view of a process")
 

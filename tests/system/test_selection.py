@@ -8,11 +8,15 @@ import numpy as np
 import pytest
 
 import tvmkern as tk
-from tvmkern._api.operation import OPERATIONS
-from tvmkern.runtime import catalogue, dispatch, dtypes, operands, site
+from tvmkern import dispatch
+from tvmkern.arrays import operands
+from tvmkern.language import dtypes
+from tvmkern.operations.operation import OPERATIONS
+from tvmkern.runtime import site
 from tvmkern.runtime.metal import selfcheck
 from tvmkern.runtime.selection import select
-from tvmkern.runtime.targets import Target
+from tvmkern.store import catalogue
+from tvmkern.store.targets import Target
 
 TARGET = Target("cpu", "aarch64")
 PUBLIC = sorted(name for name in OPERATIONS if name in tk.__all__)

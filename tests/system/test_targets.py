@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import tvmkern as tk
-from tvmkern.runtime import catalogue, devices
-from tvmkern.runtime.catalogue import Kernel
+from tvmkern.language.kernel import Kernel
+from tvmkern.runtime import devices
 from tvmkern.runtime.cpu import hardware
-from tvmkern.runtime.targets import Target
+from tvmkern.store import catalogue
+from tvmkern.store.targets import Target
 
 from . import programs
 from .emulator import Emulator
@@ -49,7 +50,7 @@ def _tool(name):
 
 def test_the_sample_has_every_family():
     families = {row.family for row in catalogue.ROWS.values()}
-    assert {Kernel(*name.split(".")).row.family for name in SAMPLE} == families
+    assert {Kernel(*name.split(".")).family for name in SAMPLE} == families
 
 
 @pytest.mark.parametrize("target", LEVELS, ids=str)

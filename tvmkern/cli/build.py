@@ -9,13 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from .._errors import DeviceError
-from ..runtime import bundle, devices, modules, selection
-from ..runtime.builder import build_all, lacking
-from ..runtime.cache import Spec
-from ..runtime.catalogue import Kernel
+from ..language.kernel import Kernel
+from ..runtime import devices, loading, selection
 from ..runtime.cpu.hardware import thread_count
-from ..runtime.files import cache_folder
-from ..runtime.targets import Target
+from ..store import bundle
+from ..store.builder import build_all, lacking
+from ..store.cache import Spec
+from ..store.files import cache_folder
+from ..store.targets import Target
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +55,7 @@ def _detected_targets() -> list[Target]:
     for backend in devices.usable():
         if backend.is_software:
             continue
-        if backend.kind != "cpu" and (problem := modules.toolchain_obstacle(backend)):
+        if backend.kind != "cpu" and (problem := loading.toolchain_obstacle(backend)):
             print(f"tvmkern build: passing over {backend}: {problem}", file=sys.stderr)
         else:
             targets.append(backend.targets[0])
@@ -66,7 +67,7 @@ def _check_drivers(targets: Collection[Target]) -> None:
     if any(target.kind == "cuda" for target in targets):
         for backend in devices.usable():
             is_meant = backend.kind == "cuda" and backend.targets[0] in targets
-            if is_meant and (problem := modules.toolchain_obstacle(backend)):
+            if is_meant and (problem := loading.toolchain_obstacle(backend)):
                 raise DeviceError(f"{backend}: {problem}")
 
 

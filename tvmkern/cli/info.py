@@ -10,9 +10,11 @@ from typing import Any
 
 from .. import __version__
 from .._errors import BundleError, DeviceError
-from ..runtime import catalogue, devices, dtypes, modules
+from ..language import dtypes
+from ..runtime import devices, loading
 from ..runtime.backend import Backend
-from ..runtime.files import cache_folder
+from ..store import catalogue
+from ..store.files import cache_folder
 
 _NOTES = {
     "metal": "Metal has not been run on Apple hardware; "
@@ -25,12 +27,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _device(backend: Backend) -> dict[str, Any]:
-    kernels = [kernel for kernel in catalogue.kernels() if {*kernel[1:]} <= {*backend.dtypes}]
+    kernels = [kernel for kernel in catalogue.kernels() if kernel.dtypes <= {*backend.dtypes}]
     files: dict[str, str | None] = {}
     problems: dict[str, None] = {}
     for kernel in kernels:
         try:
-            found = modules.prebuilt(kernel, backend)
+            found = loading.prebuilt(kernel, backend)
         except BundleError as error:
             found = problems[str(error)] = None
         files[str(kernel)] = str(found[1]) if found else None
@@ -50,12 +52,12 @@ def _passed_over(backend: Backend) -> str | None:
     """Why "auto" does not take a GPU, or does not for some dtypes."""
     if backend.is_software:
         return "it is a software driver, and slower than the CPU"
-    if problem := modules.obstacle(backend):
+    if problem := loading.obstacle(backend):
         return problem
-    lacking = [dtype for dtype in dtypes.ALL if modules.obstacle(backend, dtype)]
+    lacking = [dtype for dtype in dtypes.ALL if loading.obstacle(backend, dtype)]
     if not lacking:
         return None
-    return f"for {', '.join(lacking)} only; {modules.obstacle(backend, lacking[-1])}"
+    return f"for {', '.join(lacking)} only; {loading.obstacle(backend, lacking[-1])}"
 
 
 def _choice() -> dict[str, Any]:

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from .._api.operation import OPERATIONS
-from .._api.statistics import Stats
-from ..runtime import dtypes
-from ..runtime.files import replacing
+from ..language import dtypes
+from ..operations.operation import OPERATIONS
+from ..operations.statistics import Stats
+from ..store.files import replacing
 from . import npy
 
 _FIELDS = ("min", "max", "mean", "std", "count", "range", "coefficient_of_variation")

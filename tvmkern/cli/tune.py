@@ -10,14 +10,16 @@ from itertools import groupby
 from pathlib import Path
 
 from .._errors import DeviceError
-from ..runtime import canonical, devices
+from ..language.kernel import Kernel
+from ..planning import canonical
+from ..runtime import devices
 from ..runtime.backend import Backend
-from ..runtime.builder import build_all
-from ..runtime.catalogue import Kernel
 from ..runtime.cpu.hardware import thread_count
-from ..runtime.files import private_folder
-from ..runtime.targets import Target
-from ..tuning import candidates, kit, logs, workloads
+from ..store import logs
+from ..store.builder import build_all
+from ..store.files import private_folder
+from ..store.targets import Target
+from ..tuning import candidates, kit, workloads
 from ..tuning.meter import Meter
 from ..tuning.search import Candidate, Outcome, search
 from ..tuning.workloads import Workload
@@ -118,7 +120,7 @@ def _tune(options: argparse.Namespace, backend: Backend) -> None:
         kernels = [
             k
             for k in candidates.kernels(options.op, options.dtype, target)
-            if {*k[1:]} <= {*backend.dtypes}
+            if k.dtypes <= {*backend.dtypes}
         ]
 
         def compiled(kernel: Kernel) -> list[Candidate]:

@@ -9,17 +9,22 @@ from typing import Any
 import tvm_ffi
 from tvm import te, tirx
 
-from ..runtime.cache import Spec
-from ..runtime.catalogue import Kernel
-from ..runtime.module import Module
-from ..schedules import kernel as builder
-from ..schedules import parameters, stages
-from ..schedules.formula import Table, most
+from ..expressions import baselines
+from ..expressions.compose import express
+from ..language.kernel import Kernel
+from ..schedules import parameters
+from ..schedules.builder import kernel as builder
+from ..schedules.builder.formula import Table, most
+from ..schedules.forms import stages
+from ..store.cache import Spec
+from ..store.catalogue import ROWS
+from ..store.module import Module
 
 
 def expression(kernel: Kernel) -> Sequence[te.Tensor]:
-    file = importlib.import_module(f"..ops.{kernel.row.file}", __package__)
-    return getattr(file, kernel.op)(kernel.dtype, kernel.result)  # type: ignore[no-any-return]
+    if kernel.op in ROWS and ROWS[kernel.op].file == "baselines":
+        return getattr(baselines, kernel.op)(kernel.dtype, kernel.result)  # type: ignore[no-any-return]
+    return express(kernel.graph)
 
 
 def compile_module(spec: Spec) -> bytes:
@@ -27,7 +32,7 @@ def compile_module(spec: Spec) -> bytes:
     kernel, target, tuned, origins = spec
     schedule = importlib.import_module(f"..schedules.{target.kind}", __package__)
     backend = importlib.import_module(f".{target.kind}", __package__)
-    outputs, family = expression(kernel), kernel.row.family
+    outputs, family = expression(kernel), kernel.family
     settings = parameters.settings(target.kind, family, tuned)
     dialect = schedule.dialect(target.arch)
     routes = schedule.FAMILIES[family](dialect, outputs, settings)
@@ -78,7 +83,7 @@ class _Plan:
             "launches": [self._launch(k) for k in route.launches],
         }
 
-    def _launch(self, k: builder.Kernel) -> dict[str, Any]:
+    def _launch(self, k: builder.KernelBuilder) -> dict[str, Any]:
         add, entry = self.formulas.add, self._entry(k)
         self.scalars |= k.scalars
         arguments = [[a.buffer, add(a.value)] if a.buffer else add(a.value) for a in k.arguments]
@@ -89,7 +94,7 @@ class _Plan:
             "arguments": arguments,
         }
 
-    def _entry(self, k: builder.Kernel) -> str:
+    def _entry(self, k: builder.KernelBuilder) -> str:
         function = self._dialect.function(k)
         key = tvm_ffi.StructuralKey(function)
         if key not in self._names:

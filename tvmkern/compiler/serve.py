@@ -10,11 +10,11 @@ import traceback
 from importlib import metadata
 from typing import Any
 
-from ..runtime.builder import REPLY
-from ..runtime.cache import TVM_VERSION, Spec
-from ..runtime.catalogue import Kernel
-from ..runtime.files import private_folder, replacing
-from ..runtime.targets import Target
+from ..language.kernel import Kernel
+from ..store.builder import REPLY
+from ..store.cache import TVM_VERSION, Spec
+from ..store.files import private_folder, replacing
+from ..store.targets import Target
 from . import nvrtc, tools
 
 _IDLE_SECONDS = 60

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._api.operation import DIM_NEEDS_LABELS, is_container
+from ..operations.operation import DIM_NEEDS_LABELS, is_container
 
 _OPERANDS: tuple[str, ...] = ("x", "a", "b")
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import xarray as xr
 
-from .._api.statistics import Stats
-from ..runtime import canonical
+from ..operations.statistics import Stats
+from ..planning import canonical
 
 
 def call(function: Callable[..., Any], operands: dict[str, Any], options: dict[str, Any]) -> Any:

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .module import Launches
-from .targets import Target
+from ..store.module import Launches
+from ..store.targets import Target
 
 Program = Callable[[list[int], int], bool]
 """Takes the operands' addresses, in a list it may extend, and a stream; tells if the flag rose."""

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from .._errors import DeviceError
-from . import dtypes, modules
+from ..language import dtypes
+from . import loading
 from .backend import Backend
 
 KINDS = ("cuda", "metal", "vulkan", "cpu")
@@ -79,7 +80,7 @@ def resolve(device: Device | str, dtype: str | None = None) -> Backend:
     if not isinstance(device, str):
         raise TypeError(f"device must be a tk.Device or a name such as 'cuda:0', not {device!r}")
     if is_open_choice(device):
-        return best(lambda gpu: not modules.obstacle(gpu, dtype))
+        return best(lambda gpu: not loading.obstacle(gpu, dtype))
     device = _setting() if device == "auto" else device
     parts = _NAME.fullmatch(device)
     if not parts:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .catalogue import Kernel
+from ..language.kernel import Kernel
 from .layout import Layout, View
 from .site import NoRouteError, Site, Step, host_array, layout_of, plan
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .dtypes import ITEMSIZE
+from ..language.dtypes import ITEMSIZE
 
 if TYPE_CHECKING:
     from .backend import Backend

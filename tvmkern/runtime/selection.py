@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from . import catalogue, dtypes
-from .bundle import TELLTALES
-from .catalogue import Kernel
+from ..language import dtypes
+from ..language.kernel import Kernel
+from ..store import catalogue
+from ..store.bundle import TELLTALES
+from ..store.targets import Target
 from .metal import selfcheck
-from .targets import Target
 
 _WINDOWS = ("moving_min", "moving_max")
 _OPENING = ("opening", "nanopening", "keep_gaps", *_WINDOWS)
@@ -71,7 +72,7 @@ def select(ops: Sequence[str], types: Sequence[str], target: Target) -> list[Ker
     if target.kind == "metal":  # a Mac is not offered as a device until these have run
         needed.update(selfcheck.KERNELS)
     # Odd layouts and `out=` are served by copying inputs and results.
-    needed |= {_conversion(dtype, dtype) for kernel in needed for dtype in kernel[1:]}
+    needed |= {_conversion(dtype, dtype) for kernel in needed for dtype in kernel[1:3]}
     return [kernel for kernel in catalogue.kernels() if kernel in needed and _fits(kernel, target)]
 
 
@@ -86,7 +87,7 @@ def successors(held: Sequence[Kernel], target: Target) -> list[Kernel]:
 
 
 def _fits(kernel: Kernel, target: Target) -> bool:
-    return {*kernel[1:]} <= {*target.dtypes}
+    return kernel.dtypes <= {*target.dtypes}
 
 
 def _on(dtype: str, *ops: str) -> list[Kernel]:
@@ -121,7 +122,7 @@ def _needs(op: str, dtype: str, results: Sequence[str]) -> Iterator[Kernel]:
         return
     yield from first + _on(dtype, *others)
 
-    if dtype == "bfloat16" and first[0].row.family in ("window", "histogram"):
+    if dtype == "bfloat16" and first[0].family in ("window", "histogram"):
         yield _conversion(dtype, "float32")  # to be read on the host
     if main == "stats":
         yield from _on(dtype, "subtract") or _on(dtypes.unsigned(dtype), "distance")

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from . import dtypes
-from .array import Array, ArraySite
+from ..arrays.array import Array, ArraySite
+from ..arrays.operands import NumpySite
+from ..language import dtypes
 from .backend import Program
 from .layout import Layout, View, address_of
-from .operands import NumpySite
 from .site import Site, Step, host_array
 from .streams import Borrowed
 

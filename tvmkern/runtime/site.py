@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import warn
-from . import canonical, dtypes, modules
+from ..language import dtypes
+from ..language.kernel import Kernel
+from ..planning import canonical
+from ..store.module import Launches, Module
+from . import loading
 from .backend import Backend, Block, Program
-from .catalogue import Kernel
 from .layout import Layout, View
-from .module import Launches, Module
 
 Symbols = tuple[tuple[str, float], ...]
 Piece = tuple[View, ...]
@@ -38,7 +40,7 @@ class Step(NamedTuple):
 def plan(
     backend: Backend, kernel: Kernel, symbols: Symbols, skews: tuple[int, ...]
 ) -> Launches | None:
-    module, _ = modules.find(kernel, backend)
+    module, _ = loading.find(kernel, backend)
     placed = {f"{name}.skew": skew for name, skew in zip(module.operands, skews, strict=True)}
     return module.plan({"units": backend.units, **placed, **dict(symbols)})
 
@@ -101,7 +103,7 @@ class Site:
         warn(message)
 
     def module(self, kernel: Kernel) -> Module:
-        return modules.find(kernel, self.backend)[0]
+        return loading.find(kernel, self.backend)[0]
 
     def run(
         self, kernel: Kernel, operands: Sequence[View], *, watch: bool = False, **symbols: float

@@ -5,11 +5,12 @@ from __future__ import annotations
 import random
 from collections.abc import Sequence
 
-from ..runtime import catalogue, dtypes
-from ..runtime.cache import Spec
-from ..runtime.catalogue import Kernel
-from ..runtime.targets import Target
+from ..language import dtypes
+from ..language.kernel import Kernel
 from ..schedules import parameters
+from ..store import catalogue
+from ..store.cache import Spec
+from ..store.targets import Target
 from .workloads import TUNABLE
 
 _SHARES_KERNEL = {
@@ -48,7 +49,7 @@ def kernels(ops: Sequence[str], types: Sequence[str], target: Target) -> list[Ke
             )
         for dtype in map(dtypes.name_of, types or DEFAULT_DTYPES):
             found += _main_kernel(op if dtype in dtypes.FLOATS else op.removeprefix("nan"), dtype)
-    usable = [kernel for kernel in dict.fromkeys(found) if {*kernel[1:]} <= {*target.dtypes}]
+    usable = [kernel for kernel in dict.fromkeys(found) if kernel.dtypes <= {*target.dtypes}]
     if not usable:
         raise ValueError(f"{target} has no kernel for those operations and dtypes")
     return usable
@@ -70,7 +71,7 @@ def candidates(kernel: Kernel, target: Target, count: int) -> list[Spec]:
     A module holds every regime, so each candidate tries something new in all of them at once:
     first one parameter at a time, nearest choices first, then mixtures.
     """
-    space = parameters.space(target.kind, kernel.row.family)
+    space = parameters.space(target.kind, kernel.family)
     trials = {
         regime: _trials(declared, count, f"{kernel} {regime}") for regime, declared in space.items()
     }

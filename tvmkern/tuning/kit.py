@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..runtime.cache import Spec
-from ..runtime.catalogue import Kernel
-from ..runtime.files import replacing
-from ..runtime.targets import Target
+from ..language.kernel import Kernel
+from ..store.cache import Spec
+from ..store.files import replacing
+from ..store.targets import Target
 from .search import Candidate
 
 FORMAT = 1

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..runtime.catalogue import Kernel
+from ..language.kernel import Kernel
 from .workloads import Workload
 
 PATIENCE_SECONDS = 60

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..runtime.catalogue import Kernel
+from ..language.kernel import Kernel
 from .meter import Meter
 from .workloads import Workload
 

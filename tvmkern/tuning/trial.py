@@ -15,15 +15,16 @@ from typing import Any
 
 import numpy as np
 
-from .._api.operation import OPERATIONS
-from ..runtime import devices, dtypes
-from ..runtime.array import ArraySite
+from ..arrays.array import ArraySite
+from ..arrays.operands import asarray
+from ..dispatch import Rehearse, RehearsedError
+from ..language import dtypes
+from ..language.kernel import Kernel
+from ..operations.operation import OPERATIONS
+from ..runtime import devices
 from ..runtime.backend import Backend
-from ..runtime.catalogue import Kernel
-from ..runtime.dispatch import Rehearse, RehearsedError
 from ..runtime.layout import Layout, View
-from ..runtime.module import Module
-from ..runtime.operands import asarray
+from ..store.module import Module
 from .workloads import Workload
 
 _SAMPLES, _MOST_SAMPLES, _SAMPLE_SECONDS, _WARM_SECONDS = 3, 12, 0.008, 0.04
@@ -78,7 +79,7 @@ class _Problem:
             workload.shape
         )
         op, options = kernel.op.removeprefix("byte_"), dict[str, Any](axis=workload.axis)
-        if kernel.row.family == "window":
+        if kernel.family == "window":
             options["window"] = workload.window or 31
             if op.startswith("nan"):
                 op, options["nan_policy"] = op.removeprefix("nan"), "omit"
@@ -86,7 +87,7 @@ class _Problem:
             options["minlength"] = 256
         elif op == "histogram":
             options |= {"bins": 256, "range": (0, 1 if kernel.dtype in dtypes.FLOATS else 256)}
-        elif kernel.row.family == "elementwise":
+        elif kernel.family == "elementwise":
             options = {"b": asarray(np.roll(x.numpy(), 1), str(backend))}
         try:
             OPERATIONS[op](Rehearse(x, partial(_Capture, module=default)), **options)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..runtime import catalogue, dtypes
-from ..runtime.catalogue import Kernel
+from ..language import dtypes
+from ..language.kernel import Kernel
+from ..store import catalogue
 
 TUNABLE = [
     op
@@ -30,7 +31,7 @@ def defaults(kernel: Kernel, kind: str) -> list[Workload]:
     rows, columns = (Workload((size // side, side), axis) for axis in (1, 0))
     spectra, short = (Workload((size // n, n), 1) for n in (1020, 4))
     image = Workload((size // side // 3, side, 3), 1)
-    if kernel.row.family == "window":
+    if kernel.family == "window":
         by_window = [rows._replace(window=window) for window in (5, 21, 31, 301, 3001)]
         others = [image._replace(window=31), *(columns._replace(window=w) for w in (31, 101))]
         # One row of odd length, and columns of odd count, are never aligned.
@@ -41,4 +42,4 @@ def defaults(kernel: Kernel, kind: str) -> list[Workload]:
         "scan": [whole, rows, spectra, short, columns, image],
         "histogram": [whole, rows, pixels],
         "elementwise": [whole],
-    }[kernel.row.family]
+    }[kernel.family]

@@ -6,11 +6,22 @@ from collections.abc import Sequence
 
 from tvm import te
 
-from ...formula import INNER, OUTER, Formula, N, Size, ceil_div, choose, clamp, least, round_up
-from ...kernel import Route
+from ...builder.formula import (
+    INNER,
+    OUTER,
+    Formula,
+    N,
+    Size,
+    ceil_div,
+    choose,
+    clamp,
+    least,
+    round_up,
+)
+from ...builder.kernel import Route
+from ...builder.values import itemsize
+from ...forms.windows import Windows
 from ...parameters import Settings
-from ...values import itemsize
-from ...windows import Windows
 from ..lines import GROUP, Layout
 from ..workgroup import QUAD, GpuDialect, is_aligned
 from . import pyramid, short, strips, tiles

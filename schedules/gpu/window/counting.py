@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ...formula import INNER, OUTER, Formula, N, least
-from ...values import Expr, cast, smaller
+from ...builder.formula import INNER, OUTER, Formula, N, least
+from ...builder.values import Expr, cast, smaller
 from ..lines import GROUP
 from ..workgroup import Workgroup
 

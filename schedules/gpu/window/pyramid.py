@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ...formula import INNER, OUTER, Formula, N, Size, ceil_div, choose
-from ...kernel import Buffer, Cell
+from ...builder.formula import INNER, OUTER, Formula, N, Size, ceil_div, choose
+from ...builder.kernel import Buffer, Cell
+from ...builder.values import Expr, both, const, div, larger, select, smaller
+from ...forms.windows import RADIUS, Check, Windows
 from ...parameters import Parameters
-from ...values import Expr, both, const, div, larger, select, smaller
-from ...windows import RADIUS, Check, Windows
 from ..workgroup import GpuDialect, Workgroup
 
 _FAN = 32

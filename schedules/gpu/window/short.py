@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...formula import OUTER, N, ceil_div, least
-from ...kernel import Cells
+from ...builder.formula import OUTER, N, ceil_div, least
+from ...builder.kernel import Cells
+from ...builder.values import Expr, cast, const, itemsize, smaller
+from ...forms.windows import RADIUS, Check, Windows
 from ...parameters import Parameters
-from ...values import Expr, cast, const, itemsize, smaller
-from ...windows import RADIUS, Check, Windows
 from ..lines import Layout, Lines
 from ..workgroup import QUAD, GpuDialect, Vectors, Workgroup
 from .words import Words, staged_type

@@ -11,11 +11,11 @@ import operator
 from collections.abc import Sequence
 from functools import reduce
 
-from ...formula import Formula, N, ceil_div, choose
-from ...kernel import Cell, Cells
-from ...stages import Stage
-from ...values import Expr, const, div, nonzero, select, smaller
-from ...windows import RADIUS
+from ...builder.formula import Formula, N, ceil_div, choose
+from ...builder.kernel import Cell, Cells
+from ...builder.values import Expr, const, div, nonzero, select, smaller
+from ...forms.stages import Stage
+from ...forms.windows import RADIUS
 from ..lines import Staging
 from .words import Registers, Words
 

@@ -10,10 +10,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...formula import INNER, OUTER, Formula, N, Size, ceil_div, choose
-from ...kernel import Cells
-from ...values import Expr, both, cast, const, equal, larger, select, smaller
-from ...windows import RADIUS, Check, Windows
+from ...builder.formula import INNER, OUTER, Formula, N, Size, ceil_div, choose
+from ...builder.kernel import Cells
+from ...builder.values import Expr, both, cast, const, equal, larger, select, smaller
+from ...forms.windows import RADIUS, Check, Windows
 from ..lines import GROUP, Staging
 from ..workgroup import QUAD, GpuDialect, Vectors, Workgroup
 from .counting import best_crew, within

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ...formula import INNER, OUTER, N, ceil_div
-from ...values import cast, const, select, smaller
-from ...windows import RADIUS, Check, Windows
+from ...builder.formula import INNER, OUTER, N, ceil_div
+from ...builder.values import cast, const, select, smaller
+from ...forms.windows import RADIUS, Check, Windows
 from ..lines import Layout, Lines, Staging
 from ..workgroup import GpuDialect, Workgroup
 from .counting import within

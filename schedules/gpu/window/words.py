@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from tvm import tirx
 
-from ...kernel import Cells
-from ...stages import Stage
-from ...values import Expr, cast, const, dtype_of, itemsize, larger, select, smaller
-from ...windows import Windows
+from ...builder.kernel import Cells
+from ...builder.values import Expr, cast, const, dtype_of, itemsize, larger, select, smaller
+from ...forms.stages import Stage
+from ...forms.windows import Windows
 from ..workgroup import Workgroup
 
 Registers = list[Expr]

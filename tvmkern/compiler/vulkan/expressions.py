@@ -9,7 +9,7 @@ from itertools import count
 
 from tvm import ir, tirx
 
-from ...schedules.values import Expr
+from ...schedules.builder.values import Expr
 from . import types
 from .types import refusal
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from tvm import tirx
 
-from ...schedules.values import Expr
+from ...schedules.builder.values import Expr
 from . import types
 from .expressions import Expressions, element_of, is_variable, type_of
 from .library import prelude

@@ -8,7 +8,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ...runtime import dtypes
+from ...language import dtypes
 from .blocks import Call, Lazy, same_type, task
 
 

@@ -13,7 +13,8 @@ import numpy as np
 from dask.base import tokenize
 from dask.core import flatten
 
-from ...runtime import canonical, dtypes
+from ...language import dtypes
+from ...planning import canonical
 from ...runtime.cpu import threads
 
 Lazy = Any

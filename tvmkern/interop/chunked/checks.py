@@ -11,8 +11,9 @@ import dask.array as da
 import numpy as np
 from dask.base import unpack_collections
 
-from ...runtime import array_likes, devices
-from ...runtime.dispatch import Rehearse, RehearsedError
+from ...arrays import array_likes
+from ...dispatch import Rehearse, RehearsedError
+from ...runtime import devices
 from ...runtime.dry_run import DryRun
 from ...runtime.layout import View
 

@@ -8,9 +8,9 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..._api import reductions as kernels
-from ...families.histograms import edges_for
-from ...runtime import dtypes
+from ...language import dtypes
+from ...operations import reductions as kernels
+from ...planning.histograms import edges_for
 from .blocks import Block, Call, Lazy, mapped, merged, widened
 from .reductions import State, fieldwise
 

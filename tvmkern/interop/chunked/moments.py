@@ -8,10 +8,10 @@ from functools import partial
 import dask.array as da
 import numpy as np
 
-from ..._api import reductions as kernels
-from ..._api import statistics
-from ..._api.statistics import Stats
-from ...runtime import dtypes
+from ...language import dtypes
+from ...operations import reductions as kernels
+from ...operations import statistics
+from ...operations.statistics import Stats
 from .blocks import Block, Call, Lazy, flattened, mean_type, same_type, widened
 from .reductions import BOUNDS, State, fieldwise, reduced, subtotal
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._api import reductions as kernels
-from ..._api.statistics import Stats
-from ...runtime import dtypes
+from ...language import dtypes
+from ...operations import reductions as kernels
+from ...operations.statistics import Stats
 from .blocks import (
     Block,
     Call,

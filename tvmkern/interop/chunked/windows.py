@@ -9,7 +9,7 @@ import numpy as np
 from dask.array.overlap import ensure_minimum_chunksize, overlap
 
 from ..._errors import warn
-from ...families.morphology import LAST_AXIS, doubt, not_finite, reaches
+from ...planning.morphology import LAST_AXIS, doubt, not_finite, reaches
 from .blocks import Block, Call, Index, Lazy, boundaries, mapped, mean_type, same_type
 
 RADII = {

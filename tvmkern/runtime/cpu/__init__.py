@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import dtypes
+from ...language import dtypes
+from ...store.module import SCRATCH_ALIGNMENT, Launches
 from ..backend import Backend, Program
 from ..layout import address_of
-from ..module import SCRATCH_ALIGNMENT, Launches
 from . import hardware, threads
 from .image import entry_point
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
 from ..._errors import DeviceError
-from ..targets import Target
+from ...store.targets import Target
 
 _ALL_CPUS = set(range(os.cpu_count() or 1))
 _X86_LEVELS = {

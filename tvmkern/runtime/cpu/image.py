@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache
 
 from ..._errors import DeviceError
-from ..module import Module
+from ...store.module import Module
 
 EntryPoint = Callable[[bytes, int, int, int], None]
 

@@ -15,13 +15,14 @@ from typing import Any
 import numpy as np
 
 from ..._errors import DeviceError
-from .. import dtypes, streams
+from ...language import dtypes
+from ...store.module import Launch, Launches, Module
+from ...store.targets import Target
+from .. import streams
 from ..backend import Backend, Program
 from ..background import Background
 from ..layout import address_of
-from ..module import Launch, Launches, Module
 from ..pool import Pool, PooledBlock
-from ..targets import Target
 from .driver import UPDATE_OR_REBUILD, Driver, LaunchConfig
 
 _MULTIPROCESSORS, _MAJOR, _MINOR = 16, 75, 76

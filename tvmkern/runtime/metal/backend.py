@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..._errors import DeviceError
+from ...store.module import Launch, Launches, Module, Pointer
+from ...store.targets import Target
 from ..backend import Backend, Program
-from ..module import Launch, Launches, Module, Pointer
 from ..pool import Pool, PooledBlock
-from ..targets import Target
 from .driver import Buffer, Driver
 
 _SPAN = 1 << 40

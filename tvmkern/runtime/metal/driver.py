@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._errors import DeviceError
-from ..cache import TVM_VERSION
+from ...store.cache import TVM_VERSION
 from ..layout import address_of
 
 _EXISTS, _TOTAL_MEMORY = 0, 14

@@ -9,8 +9,8 @@ import numpy as np
 from numpy import inf, nan
 
 from ..._errors import BundleError, DeviceError, KernelNotBuiltError
+from ...language.kernel import Kernel
 from ..backend import Backend
-from ..catalogue import Kernel
 from ..site import Site, layout_of
 
 SUM = Kernel("sum", "float32", "float32")

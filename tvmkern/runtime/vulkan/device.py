@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import vulkan as vk
 
+from ...store.module import Launches
 from ..backend import Backend, Program
-from ..module import Launches
 from ..pool import Pool, PooledBlock
 from .hardware import Hardware
 from .memory import CACHED, MAPPED, Memory

@@ -9,8 +9,8 @@ import vulkan as vk
 from vulkan import ffi
 
 from ..._errors import DeviceError
-from .. import dtypes
-from ..targets import Target
+from ...language import dtypes
+from ...store.targets import Target
 from .driver import call, chain, get, listed
 
 _VULKAN_1_2, _VULKAN_1_3 = vk.VK_MAKE_VERSION(1, 2, 0), vk.VK_MAKE_VERSION(1, 3, 0)

@@ -9,7 +9,7 @@ from typing import Any
 import vulkan as vk
 from vulkan import ffi, lib
 
-from ..module import Launches, Module, Pointer
+from ...store.module import Launches, Module, Pointer
 from .driver import call, create, get
 from .queue import SLOT_BYTES, Queue, Recorder, barrier
 

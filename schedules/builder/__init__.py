@@ -1,0 +1,1 @@
+"""Writing TIR: values, statements, launch formulas, and tensor expressions inside a kernel."""

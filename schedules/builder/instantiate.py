@@ -1,0 +1,165 @@
+"""Rebuilding a scalar tensor expression inside a kernel, on scalars or on whole vectors.
+
+TVM's simplifier, which assumes that no value is NaN, never sees the result.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from tvm import ir, te, tirx
+
+from . import halves
+from .kernel import Cell, KernelBuilder
+from .values import (
+    HALVES,
+    Expr,
+    cast,
+    const,
+    dtype_of,
+    held_as,
+    lanes_of,
+    nonzero,
+    reinterpret,
+    select,
+    shuffle,
+    splat,
+    unsigned,
+)
+
+_BINARY = (
+    *(tirx.Add, tirx.Sub, tirx.Mul, tirx.Div, tirx.Mod, tirx.Min, tirx.Max),
+    *(tirx.EQ, tirx.LT, tirx.LE, tirx.GT, tirx.GE, tirx.And, tirx.Or),
+    *(tirx.LShift, tirx.RShift, tirx.BitwiseAnd, tirx.BitwiseOr, tirx.BitwiseXor),
+)
+_LOGICAL = {tirx.BitwiseAnd: tirx.And, tirx.BitwiseOr: tirx.Or}
+
+Loads = Mapping[te.Tensor, Expr | Callable[[Expr], Expr]]
+"""For each stage that the schedule supplies: its value, or a function of its last index."""
+
+
+def instantiate(
+    k: KernelBuilder,
+    expressions: Iterable[Expr],
+    loads: Loads | None = None,
+    variables: Iterable[tuple[Expr, Expr]] = (),
+) -> list[Expr]:
+    """Emit the expressions. Other stages are inlined; other variables are kernel arguments."""
+    known = {var.__chandle__(): value for var, value in variables}
+    rebuild = _Rebuild(k, loads or {}, known)
+    return [rebuild(expression) for expression in expressions]
+
+
+def any_lane(condition: Expr) -> Expr:
+    """Whether a condition holds in any lane. Only CPU kernels have more than one."""
+    if lanes_of(condition) == 1:
+        return condition
+    return tirx.call_llvm_pure_intrin("bool", "llvm.vector.reduce.or", condition)
+
+
+def fold_lanes(
+    k: KernelBuilder, vector: Expr, combine: Callable[[Expr, Expr], Expr], groups: int
+) -> Expr:
+    """Combine the halves of each group of a vector's lanes until one lane a group is left."""
+    while (half := lanes_of(vector) // groups // 2) > 0:
+        lower = [2 * half * group + i for group in range(groups) for i in range(half)]
+        low, high = (k.let(shuffle([vector], [i + at for i in lower])) for at in (0, half))
+        vector = k.let(combine(low, high))
+    return vector
+
+
+class _Rebuild:
+    def __init__(self, k: KernelBuilder, loads: Loads, known: dict[int, Expr]) -> None:
+        self.k, self.loads, self.known = k, loads, known
+
+    def __call__(self, node: Expr) -> Expr:
+        key = node.__chandle__()
+        if key not in self.known:
+            value = self._build(node)
+            is_literal = isinstance(value, tirx.IntImm | tirx.FloatImm) and abs(value.value) < 128
+            self.known[key] = value if is_literal else self.k.let(value)
+        return self.known[key]
+
+    def _build(self, node: Any) -> Expr:
+        kind = type(node)
+        if kind in _BINARY:
+            if dtype_of(node) == "bool":
+                kind = _LOGICAL.get(kind, kind)
+            return kind(*self._alike(node.a, node.b))
+        if kind is tirx.NE:  # LLVM's code generator makes NE false for NaN
+            return tirx.Not(tirx.EQ(*self._alike(node.a, node.b)))
+        if kind in (tirx.Not, tirx.BitwiseNot):
+            return (tirx.Not if dtype_of(node) == "bool" else kind)(self(node.a))
+        if kind is tirx.Select:
+            return select(self(node.condition), self(node.true_value), self(node.false_value))
+        if kind is tirx.Cast:
+            return self._cast(dtype_of(node.value), dtype_of(node), self(node.value))
+        if kind is tirx.FloatImm:
+            return _float(self.k, node)
+        if kind is tirx.IntImm:
+            return node
+        if kind is ir.Var:
+            return self.k.scalar(node.name, held_as(dtype_of(node)))
+        if kind is ir.Call:
+            return self._call(node)
+        raise NotImplementedError(f"schedules cannot restage a {kind.__name__} node")
+
+    def _alike(self, *nodes: Expr) -> list[Expr]:
+        values = [self(node) for node in nodes]
+        lanes = max(lanes_of(value) for value in values)
+        return [splat(value, lanes) for value in values]
+
+    def _cast(self, source: str, dtype: str, value: Expr) -> Expr:
+        k = self.k
+        if source in HALVES:
+            widen = k.dialect.from_float16 if source == "float16" else halves.from_bfloat16
+            value = k.let(widen(k, value))
+        if dtype in HALVES:
+            narrow = k.dialect.to_float16 if dtype == "float16" else halves.to_bfloat16
+            return narrow(k, k.let(cast("float32", value)))
+        return nonzero(value) if dtype == "bool" else cast(dtype, value)
+
+    def _call(self, node: Any) -> Expr:
+        name, args = node.op.name.split(".")[-1], list(node.args)
+        if name == "tensor_load":
+            return self._load(args[0], args[1:])
+        if name == "if_then_else":
+            return self._rarely(*args)
+        if name == "large_uint_imm":
+            return node
+        if name == "reinterpret":
+            return reinterpret(held_as(dtype_of(node)), self.k.let(self(args[0])))
+        if name == "isnan":
+            return self.k.dialect.is_nan(self(args[0]))
+        if name == "sqrt":
+            return self.k.dialect.sqrt(self(args[0]))
+        raise NotImplementedError(f"schedules cannot restage a call of {name}")
+
+    def _load(self, tensor: te.Tensor, indices: Sequence[Expr]) -> Expr:
+        if tensor in self.loads:
+            given = self.loads[tensor]
+            return given if isinstance(given, ir.Expr) else given(self(indices[-1]))
+        if isinstance(tensor.op, te.PlaceholderOp):  # a one-dimensional lookup table
+            return self.k.buffer(tensor.op.name, str(tensor.dtype.dtype))[self(indices[0])]
+        return self(tensor.op.body[tensor.value_index])
+
+    def _rarely(self, condition: Expr, rare: Expr, usual: Expr) -> Expr:
+        """`if_then_else`: its first branch is computed only when some lane takes it."""
+        taken, default = self._alike(condition, usual)
+        result = Cell(self.k, default)
+        with self.k.rarely(any_lane(taken)):
+            inside = _Rebuild(self.k, self.loads, dict(self.known))
+            result.set(select(taken, inside(rare), default))
+        return result.get()
+
+
+def _float(k: KernelBuilder, node: Any) -> Expr:
+    """Metal's source keeps seven digits of a literal, so all but small integers go as bits."""
+    dtype = dtype_of(node)
+    if abs(node.value) < 128 and node.value.is_integer():
+        return node
+    packed = struct.pack("<f" if dtype == "float32" else "<d", node.value)
+    bits = int.from_bytes(packed, "little", signed=True)
+    return reinterpret(dtype, k.let(const(bits, unsigned(dtype)[1:])))

@@ -1,0 +1,209 @@
+"""`tk.Array`, and the site of operations on it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..language import dtypes
+from ..runtime import devices
+from ..runtime.backend import Backend
+from ..runtime.devices import Device
+from ..runtime.layout import Layout, View
+from ..runtime.site import Site
+from ..runtime.streams import hand_over, keep_borrowed
+from . import dlpack
+
+
+class ArraySite(Site):
+    def __init__(self, backend: Backend) -> None:
+        super().__init__(backend, backend.current_stream())
+
+    def export(self, view: View) -> Array:
+        return Array(view)
+
+
+class Array:
+    """An array on one device. `tk.asarray` makes one, and operations on it give more.
+
+    >>> x = tk.asarray(np.arange(6).reshape(2, 3))
+    >>> x.T[1:].numpy().tolist()
+    [[1, 4], [2, 5]]
+    """
+
+    __slots__ = ("__weakref__", "_view")
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._view.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return dtypes.to_numpy(self._view.dtype)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self._view.layout.size
+
+    @property
+    def device(self) -> Device:
+        return devices.describe(self._view.backend)
+
+    def _site(self) -> ArraySite:
+        site = ArraySite(devices.resolve(str(self._view.backend)))
+        hand_over(self._view, site.stream)
+        return site
+
+    def _copy(self, layout: Layout | None = None) -> View:
+        site = self._site()
+        copy = site.copy(self._view, layout)
+        keep_borrowed([self._view], site.stream)
+        return copy
+
+    def numpy(self) -> np.ndarray[Any, Any]:
+        """The values as a NumPy array: the same memory on the CPU, a copy from a GPU."""
+        if self._view.backend.kind == "cpu":
+            return dlpack.as_numpy(self._view).view(self.dtype)
+        return self._site().read(self._view)
+
+    def to(self, device: Device | str) -> Array:
+        """This array if it is on `device` already, or else a copy there."""
+        backend = devices.resolve(device, self._view.dtype)
+        if backend is self._view.backend:
+            return self
+        check_dtype(backend, self._view.dtype)
+        return Array(moved(self._view, ArraySite(backend).upload))
+
+    def _shaped(self) -> np.ndarray[Any, Any]:
+        """A NumPy array of this shape with no memory, to check shapes and indices as NumPy does."""
+        return np.broadcast_to(np.zeros((), np.uint8), self.shape)
+
+    def reshape(self, *shape: int | Sequence[int]) -> Array:
+        """A view if the strides allow one, or else a copy, as in NumPy."""
+        new_shape = self._shaped().reshape(*shape).shape  # type: ignore[arg-type]
+        layout = self._view.layout.reshaped(new_shape)
+        if layout is None:
+            return Array(self._copy(Layout.dense(self.shape, self._view.dtype))).reshape(new_shape)
+        return Array(self._view.seen_as(layout))
+
+    def transpose(self, *axes: int | Sequence[int] | None) -> Array:
+        """A view with the axes in the given order; by default, reversed."""
+        self._shaped().transpose(*axes)
+        given: Any = axes[0] if len(axes) == 1 else axes or None
+        order = range(self.ndim)[::-1] if given is None else np.atleast_1d(given).tolist()
+        return Array(self._view.seen_as(self._view.layout.pick(order)))
+
+    @property
+    def T(self) -> Array:  # noqa: N802
+        return self.transpose()
+
+    def __getitem__(self, key: Any) -> Array:
+        """A view, by integers, slices, `None` and `...`."""
+        keys = [_basic_index(each) for each in (key if isinstance(key, tuple) else (key,))]
+        self._shaped()[tuple(keys)]
+        if ... not in keys:
+            keys.append(...)
+        at, named = keys.index(...), sum(each is not None for each in keys) - 1
+        keys[at : at + 1] = [slice(None)] * (self.ndim - named)
+        axes, offset, shape, strides = zip(*self._view.layout[:2], strict=True), 0, [], []
+        for each in keys:
+            length, step = (1, 0) if each is None else next(axes)
+            chosen = range(length)[slice(None) if each is None else each]
+            if isinstance(chosen, int):
+                offset += chosen * step
+            else:
+                offset += chosen.start * step if chosen else 0
+                shape.append(len(chosen))
+                strides.append(chosen.step * step)
+        return Array(self._view.seen_as(Layout.of(shape, strides, self._view.dtype), offset))
+
+    def __len__(self) -> int:
+        return len(self._shaped())
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[i] for i in range(len(self)))
+
+    def _item(self) -> Any:
+        if self.size != 1:
+            raise ValueError(f"an array of shape {self.shape} is not one number; use .numpy()")
+        return self.numpy().item()
+
+    def __bool__(self) -> bool:
+        return bool(self._item())
+
+    def __int__(self) -> int:
+        return int(self._item())
+
+    def __float__(self) -> float:
+        return float(self._item())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if self._view.backend.kind != "cpu":
+            raise TypeError(
+                f"this array is on {self._view.backend}; call .numpy() to copy it to the host"
+            )
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.device_of(self._view)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError(f"this array is on {self._view.backend}; use .to() or .numpy()")
+        view = self._view
+        # PyTorch aborts on negative strides.
+        is_reversed = min(view.layout.strides, default=0) < 0
+        is_exposed = not (view.writable or dlpack.can_mark_read_only(max_version))
+        if copy or (copy is None and (is_reversed or is_exposed)):
+            view = self._copy()
+        if view.backend.kind == "cuda" and stream != -1:
+            hand_over(view, dlpack.consumer_stream(stream))
+        return dlpack.export(view, max_version)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a tk.Array refers to this process's memory; pickle or copy its .numpy()")
+
+    def __repr__(self) -> str:
+        return (
+            f"tk.Array(shape={self.shape}, dtype={self._view.dtype}, device='{self._view.backend}')"
+        )
+
+
+def _basic_index(key: Any) -> Any:
+    if key is None or key is ... or isinstance(key, slice):
+        return key
+    is_array = getattr(key, "ndim", 0) > 0
+    if is_array or isinstance(key, bool | np.bool_) or not hasattr(key, "__index__"):
+        raise TypeError(
+            f"a tk.Array takes integers, slices, None and ... as indices, not {type(key).__name__}"
+        )
+    return operator.index(key)
+
+
+def moved(view: View, upload: Callable[[np.ndarray[Any, Any]], View]) -> View:
+    """A copy by way of the host. It travels as bits, since NumPy alone has no bfloat16."""
+    return upload(Array(view.retyped(dtypes.unsigned(view.dtype))).numpy()).retyped(view.dtype)
+
+
+def check_dtype(backend: Backend, dtype: str) -> None:
+    if dtype not in backend.dtypes:
+        raise TypeError(
+            f"{backend} ({backend.name}) has no {dtype}; convert the input, or use another device"
+        )

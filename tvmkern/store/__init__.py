@@ -1,0 +1,1 @@
+"""What is kept on disk: modules, the cache, bundles and tuning logs."""
