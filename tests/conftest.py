@@ -25,12 +25,20 @@ def pytest_addoption(parser):
         metavar="NAME",
         help="a device to test, such as cpu or cuda:1; repeatable; by default all that are present",
     )
+    parser.addoption("--full", action="store_true", help="add the exhaustive and emulated runs")
     parser.addoption("--large", action="store_true", help="also test more than 2**32 elements")
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "full: exhaustive or emulated; runs only with --full")
     config.addinivalue_line("markers", "large: needs about 10 GiB; runs only with --large")
     config.addinivalue_line("markers", "sanitize: a quick sample of each family and regime")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[x for x in items if x.get_closest_marker("full")])
+        items[:] = [x for x in items if not x.get_closest_marker("full")]
 
 
 def pytest_runtest_setup(item):
