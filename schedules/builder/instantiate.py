@@ -13,6 +13,7 @@ from tvm import ir, te, tirx
 
 from . import halves
 from .kernel import Cell, KernelBuilder
+from .nodes import Inliner, call_name, loop_variables, operands
 from .values import (
     HALVES,
     Expr,
@@ -35,9 +36,16 @@ _BINARY = (
     *(tirx.LShift, tirx.RShift, tirx.BitwiseAnd, tirx.BitwiseOr, tirx.BitwiseXor),
 )
 _LOGICAL = {tirx.BitwiseAnd: tirx.And, tirx.BitwiseOr: tirx.Or}
+_ON_INDICES = {tirx.FloorDiv: tirx.Div, tirx.FloorMod: tirx.Mod}
+"""An index is never negative, so truncating division serves."""
+_OTHERS = (tirx.NE, tirx.Not, tirx.BitwiseNot, tirx.Select, tirx.Cast, tirx.FloatImm, tirx.IntImm)
+_CALLS = ("if_then_else", "large_uint_imm", "reinterpret", "isnan", "sqrt")
 
 Loads = Mapping[te.Tensor, Expr | Callable[[Expr], Expr]]
-"""For each stage that the schedule supplies: its value, or a function of its last index."""
+"""For each stage that the schedule supplies: its value, or a function of its last index.
+
+The other indices are not read. Whoever supplies a stage must know where the expression reads it.
+"""
 
 
 def instantiate(
@@ -45,11 +53,22 @@ def instantiate(
     expressions: Iterable[Expr],
     loads: Loads | None = None,
     variables: Iterable[tuple[Expr, Expr]] = (),
+    *,
+    stages: Iterable[te.Tensor] = (),
 ) -> list[Expr]:
-    """Emit the expressions. Other stages are inlined; other variables are kernel arguments."""
+    """Emit the expressions. Stages that are not in `loads` are inlined at the indices given.
+
+    A variable that is not in `variables` is a run-time scalar, unless it is a loop variable of
+    `stages`, those that the expressions come from. Computing with one of those is an error.
+    """
     known = {var.__chandle__(): value for var, value in variables}
-    rebuild = _Rebuild(k, loads or {}, known)
+    rebuild = _Rebuild(k, loads or {}, known, frozenset(loop_variables(stages)))
     return [rebuild(expression) for expression in expressions]
+
+
+def is_supported(node: Expr) -> bool:
+    """Whether a node is arithmetic that can be emitted for any values of its operands."""
+    return type(node) in (*_BINARY, *_OTHERS) or call_name(node) in _CALLS
 
 
 def any_lane(condition: Expr) -> Expr:
@@ -71,8 +90,13 @@ def fold_lanes(
 
 
 class _Rebuild:
-    def __init__(self, k: KernelBuilder, loads: Loads, known: dict[int, Expr]) -> None:
-        self.k, self.loads, self.known = k, loads, known
+    """Emits each node once, however often it occurs."""
+
+    def __init__(
+        self, k: KernelBuilder, loads: Loads, known: dict[int, Expr], loops: frozenset[Expr]
+    ) -> None:
+        self.k, self.loads, self.known, self.loops = k, loads, known, loops
+        self.inlined = Inliner()
 
     def __call__(self, node: Expr) -> Expr:
         key = node.__chandle__()
@@ -88,6 +112,8 @@ class _Rebuild:
             if dtype_of(node) == "bool":
                 kind = _LOGICAL.get(kind, kind)
             return kind(*self._alike(node.a, node.b))
+        if kind in _ON_INDICES and not _reads_data(node):
+            return _ON_INDICES[kind](*self._alike(node.a, node.b))
         if kind is tirx.NE:  # LLVM's code generator makes NE false for NaN
             return tirx.Not(tirx.EQ(*self._alike(node.a, node.b)))
         if kind in (tirx.Not, tirx.BitwiseNot):
@@ -101,6 +127,8 @@ class _Rebuild:
         if kind is tirx.IntImm:
             return node
         if kind is ir.Var:
+            if node in self.loops:
+                raise NotImplementedError(f"nothing supplies the loop variable {node.name}")
             return self.k.scalar(node.name, held_as(dtype_of(node)))
         if kind is ir.Call:
             return self._call(node)
@@ -122,7 +150,7 @@ class _Rebuild:
         return nonzero(value) if dtype == "bool" else cast(dtype, value)
 
     def _call(self, node: Any) -> Expr:
-        name, args = node.op.name.split(".")[-1], list(node.args)
+        name, args = call_name(node), list(node.args)
         if name == "tensor_load":
             return self._load(args[0], args[1:])
         if name == "if_then_else":
@@ -141,18 +169,28 @@ class _Rebuild:
         if tensor in self.loads:
             given = self.loads[tensor]
             return given if isinstance(given, ir.Expr) else given(self(indices[-1]))
-        if isinstance(tensor.op, te.PlaceholderOp):  # a one-dimensional lookup table
+        if isinstance(tensor.op, te.PlaceholderOp):
+            if tensor.ndim != 1:  # a lookup table
+                raise NotImplementedError(f"nothing supplies the input {tensor.op.name}")
             return self.k.buffer(tensor.op.name, str(tensor.dtype.dtype))[self(indices[0])]
-        return self(tensor.op.body[tensor.value_index])
+        if tensor.op.reduce_axis:
+            raise NotImplementedError(f"nothing supplies the reduction {tensor.op.name}")
+        return self(self.inlined(tensor, indices))
 
     def _rarely(self, condition: Expr, rare: Expr, usual: Expr) -> Expr:
         """`if_then_else`: its first branch is computed only when some lane takes it."""
         taken, default = self._alike(condition, usual)
         result = Cell(self.k, default)
         with self.k.rarely(any_lane(taken)):
-            inside = _Rebuild(self.k, self.loads, dict(self.known))
+            inside = _Rebuild(self.k, self.loads, dict(self.known), self.loops)
+            inside.inlined = self.inlined
             result.set(select(taken, inside(rare), default))
         return result.get()
+
+
+def _reads_data(node: Expr) -> bool:
+    is_data = call_name(node) == "tensor_load" or "float" in dtype_of(node)
+    return is_data or any(map(_reads_data, operands(node)))
 
 
 def _float(k: KernelBuilder, node: Any) -> Expr:

@@ -147,7 +147,7 @@ def _merge_into(k: Tasks, fold: Fold, states: States, slot: Expr, found: State) 
         last = first + len(total.dtypes)
         own, added = states.planes(first, last), found[first:last]
         is_needed = None
-        if total.is_("sparse"):
+        if total.is_sparse:
             is_needed = any_lane(~equal(added[0], total.identity(k)[0]))
         with k.rarely(is_needed):
             own[slot] = total.combine(k, own.load(slot, k.vector), added)

@@ -22,13 +22,13 @@ from ..builder.values import (
     tiled,
 )
 from ..forms.fold import DEPTH, Fold, Parts, Run, State, Visit
+from ..forms.runs import LONGEST_RUN
 from ..parameters import Parameters
 from .slices import STREAMS, deliver, start, work
 from .tasks import CpuDialect, States, Tasks
 
 ROW_STREAM = 1 << 14
 """The fewest bytes in each of a row's own streams. Shorter ones gain nothing."""
-_LONGEST_RUN = 4096
 
 
 def row_lanes(dialect: CpuDialect, fold: Fold, p: Parameters) -> int:
@@ -73,7 +73,7 @@ def rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
     lanes, tasks = row_lanes(dialect, fold, p), OUTER * parts.count
     tasks = tasks if fold.has_results else choose(parts.count > 1, tasks, 0)
     k = Tasks(dialect, "rows", tasks, work(fold), lanes)
-    x, longest = k.buffer("x", fold.dtype), min(lanes * DEPTH, _LONGEST_RUN)
+    x, longest = k.buffer("x", fold.dtype), min(lanes * DEPTH, LONGEST_RUN)
     row, part = k.split(k.task, k.size(parts.count))
     first_entry, last_entry, begin, count = parts.bounds(k, part)
     state, piece = Cells(k, fold.empty(k)), longest // STREAMS
@@ -111,7 +111,7 @@ def rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
 
 def _hopeful(k: Tasks, fold: Fold, run: Run, found: dict[te.Tensor, Expr]) -> State:
     """The state of a run whose extreme, once `found`, is taken to lie at its first place."""
-    earliest = {stage.tensors[0]: const(0, stage.dtypes[0]) for stage in fold.passes[1]}
+    earliest = {stage.tensor: const(0, stage.dtypes[0]) for stage in fold.passes[1]}
     return fold.lift(k, run, found | earliest)
 
 
@@ -119,7 +119,7 @@ def _may_win(
     k: Tasks, fold: Fold, run: Run, found: dict[te.Tensor, Expr], best: State
 ) -> Expr | None:
     """A run whose extreme would lose even from its first place needs no search for the place."""
-    if not fold.totals[0].is_("selects"):
+    if not fold.finds_first_extreme:
         return None
     hopeful = _hopeful(k, fold, run, found)
     return equal(fold.merge(k, best, hopeful)[1], hopeful[1])
@@ -129,9 +129,9 @@ def many_rows(dialect: CpuDialect, fold: Fold, p: Parameters) -> Tasks:
     """A row from each stream at a time, in one vector. The last stream steps back to fit."""
     lanes, each = row_lanes(dialect, fold, p), ceil_div(OUTER, STREAMS)
     k = Tasks(dialect, "many_rows", each, work(fold), lanes)
-    n, longest = k.size(N), min(lanes // STREAMS * DEPTH, _LONGEST_RUN)
+    n, longest = k.size(N), min(lanes // STREAMS * DEPTH, LONGEST_RUN)
     firsts = [k.let((k.task + k.size(least(s * each, OUTER - each))) * n) for s in range(STREAMS)]
-    selects, state = fold.totals[0].is_("selects"), Cells(k, fold.empty(k, STREAMS))
+    selects, state = fold.finds_first_extreme, Cells(k, fold.empty(k, STREAMS))
     with k.loop(0, n, longest) as at:
         length, places = k.let(smaller(n - at, longest)), [k.let(first + at) for first in firsts]
         run = _stretches(k, fold, places, length, lambda offset: at + offset, p["prefetch"])
@@ -145,7 +145,7 @@ def many_rows(dialect: CpuDialect, fold: Fold, p: Parameters) -> Tasks:
         at = k.let(smaller(at, n - length))
         places = [k.let(first + shuffle([at], [s])) for s, first in enumerate(firsts)]
         run = _stretches(k, fold, places, length, lambda offset: at + offset, 0)
-        known = {fold.passes[0][0].tensors[0]: best}
+        known = {fold.passes[0][0].tensor: best}
         state.set(fold.lift(k, run, known | fold.sweep(k, fold.passes[1], run, known)))
     states = States([k.array(dtype, STREAMS) for dtype in fold.dtypes])
     states[const(0)] = state.get()

@@ -132,7 +132,7 @@ class _Tiles:
             extent = k.let(
                 (self.members - 1) * self.pitch + (self.length + 2 * margin) * self.width
             )
-            read = (self._overlap if stage.is_("idempotent") else self._disjoint)(stage, extent)
+            read = (self._overlap if stage.is_idempotent else self._disjoint)(stage, extent)
             if index + 1 < count:
                 with k.loop(0, extent - 2 * self.radius * self.width, self.lanes) as slot:
                     self.tile[slot] = windows.term(k, read(slot, self.lanes), index + 1)

@@ -3,6 +3,9 @@
 An expression reduces short *runs* of elements with cheap combiners, and merges the runs' results
 into a wide *state* with exact or compensated ones. Every combiner is commutative, so a schedule
 may choose which elements form a run and in which order states merge.
+
+The form: the stages of `runs.py`, and outputs (outer, 1, inner) that are functions of the totals
+and of n.
 """
 
 from __future__ import annotations
@@ -10,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from tvm import te, tirx
@@ -30,7 +34,8 @@ from ..builder.values import (
     splat,
     tiled,
 )
-from .stages import Stage, bodies, element_type, inputs, results, tagged, upstream
+from .runs import Runs
+from .stages import Stage, bodies, element_type, sources
 
 State = list[Expr]
 Visit = Callable[[Expr, Expr | int, Expr | None], None]
@@ -56,25 +61,34 @@ class Run:
         return self.lanes // self.sharing
 
 
-def _passes(outputs: Sequence[te.Tensor], tag: str) -> list[list[Stage]]:
-    """A stage that reads the result of another of its kind needs a second pass over the run."""
-    passes: list[list[Stage]] = [[], []]
-    for tensor in tagged(outputs, tag):
-        passes[len(tagged([tensor], tag)) > 1].append(Stage(tensor))
-    return passes
-
-
 class Fold:
+    has_results = True
+    """False for a scan, which uses the states of its parts but stores none."""
+
     def __init__(self, outputs: Sequence[te.Tensor]) -> None:
         self.outputs = list(outputs)
-        self.x = inputs(outputs)["x"]
+        runs = self._runs = Runs(outputs, running=not self.has_results)
+        self.x, self.passes, self.totals = runs.match.x, runs.passes, runs.totals
         self.dtype = element_type(self.x)
         self.itemsize = itemsize(self.dtype)
-        self.totals = [Stage(tensor) for tensor in tagged(outputs, "total")]
         self.dtypes = [dtype for total in self.totals for dtype in total.dtypes]
         self.state_bytes = sum(max(itemsize(dtype), 4) for dtype in self.dtypes)
-        self._given = {t.op.tag: t for t in upstream(outputs)}
-        self.passes, self._reruns = _passes(outputs, "run"), _passes(outputs, "rerun")
+        self.finds_first_extreme = runs.finds_first_extreme
+        """Whether it has the form of `first_extreme.py`."""
+        self.is_idempotent = all(stage.is_idempotent for stage in chain(*runs.passes, *runs.reruns))
+        """Whether a run's last elements may as well be visited again."""
+        self._check_outputs()
+
+    def _check_outputs(self) -> None:
+        match = self._runs.match
+        for tensor in self.outputs:
+            o, _, c = match.map(tensor, (match.outer, 1, match.inner))
+            match.reads(bodies([tensor]), dict.fromkeys(self._components, (o, 0, c)), [match.n])
+
+    @property
+    def _components(self) -> list[te.Tensor]:
+        """The tensor behind each value of a state."""
+        return [tensor for total in self.totals for tensor in total.tensors]
 
     def empty(self, k: KernelBuilder, lanes: int = 1) -> State:
         return [value for total in self.totals for value in total.identity(k, lanes)]
@@ -115,16 +129,13 @@ class Fold:
 
         def visit(value: Expr, offset: Expr | int, mask: Expr | None) -> None:
             loads = {**spread, **self._facts(run), self.x: value}
-            if "offset" in self._given:
-                tensor = self._given["offset"]
+            if (tensor := self._runs.offset) is not None:
                 first = cast(element_type(tensor), offset)
                 loads[tensor] = (
                     tiled(ramp(first, run.sharing), run.runs) if run.sharing > 1 else first
                 )
-            sources = instantiate(k, [stage.sources[0] for stage in stages], loads)
-            for stage, cell, identity, source in zip(
-                stages, cells, identities, sources, strict=True
-            ):
+            terms = sources(k, stages, loads)
+            for stage, cell, identity, source in zip(stages, cells, identities, terms, strict=True):
                 term = splat(cast(cell.dtype, source), run.lanes)
                 if mask is not None:
                     term = select(mask, term, identity)
@@ -134,13 +145,13 @@ class Fold:
         done = {}
         for stage, cell in zip(stages, cells, strict=True):
             value = k.let(cast(stage.dtypes[0], cell.get()))
-            done[stage.tensors[0]] = fold_lanes(k, value, partial(stage.join, k), run.runs)
+            done[stage.tensor] = fold_lanes(k, value, partial(stage.join, k), run.runs)
         return done
 
     def _accumulator_type(self, stage: Stage, lanes: int) -> str:
         """DEPTH booleans or bytes add up in narrow lanes, of which a vector holds more."""
         source = stage.sources[0]
-        adds = isinstance(stage.combiner.result[0], tirx.Add) and "int" in stage.dtypes[0]
+        adds = stage.is_sum and "int" in stage.dtypes[0]
         if lanes > 1 and adds and isinstance(source, tirx.Cast):
             narrow = {
                 "bool": f"uint{8 * min(self.itemsize, 4)}",
@@ -151,30 +162,32 @@ class Fold:
         return stage.dtypes[0]
 
     def _facts(self, run: Run) -> dict[te.Tensor, Any]:
-        facts = {"length": cast("int32", run.length), "position": run.position}
-        return {self._given[tag]: fact for tag, fact in facts.items() if tag in self._given}
+        length = cast("int32", run.length)
+        facts: dict[te.Tensor, Any] = dict.fromkeys(self._runs.lengths, length)
+        if self._runs.position is not None:
+            facts[self._runs.position] = run.position
+        return facts
 
     def lift(self, k: KernelBuilder, run: Run, found: dict[te.Tensor, Expr]) -> State:
         """A run's results as a state. Only a run that meets the guard is read again."""
-        guard = self._given.get("guard")
+        guard, reruns = self._runs.guard, self._runs.reruns
         if guard is None:
             return self._state(k, run, found)
-        unused = {s.tensors[0]: s.identity(k)[0] for stages in self._reruns for s in stages}
+        unused = {s.tensor: s.identity(k)[0] for stages in reruns for s in stages}
         state = Cells(k, self._state(k, run, found | unused | {guard: const(False, "bool")}))
-        (is_met,) = instantiate(k, bodies([guard]), found | self._facts(run))
+        (is_met,) = instantiate(k, bodies([guard]), found | self._facts(run), stages=[guard])
         with k.rarely(any_lane(is_met)):
-            for stages in self._reruns:
+            for stages in reruns:
                 found = found | self.sweep(k, stages, run, found)
-            state.set(self._state(k, run, found))
+            state.set(self._state(k, run, found | {guard: is_met}))
         return state.get()
 
     def _state(self, k: KernelBuilder, run: Run, found: dict[te.Tensor, Expr]) -> State:
-        sources = [source for total in self.totals for source in total.sources]
-        values = instantiate(k, sources, found | self._facts(run))
+        values = sources(k, self.totals, found | self._facts(run))
         return [k.let(splat(value, run.runs)) for value in values]
 
     def loads(self, state: State) -> dict[te.Tensor, Expr]:
-        return dict(zip((t for total in self.totals for t in total.tensors), state, strict=True))
+        return dict(zip(self._components, state, strict=True))
 
     def finish(
         self, k: KernelBuilder, state: State, index: Expr, lanes: int = 1, length: int | None = None
@@ -184,18 +197,13 @@ class Fold:
         A `length` known when compiling spares each slice the division by it.
         """
         n = (self.x.shape[1], const(length) if length else k.size(BATCH) * k.size(N))
-        values = instantiate(k, bodies(self.outputs), self.loads(state), [n])
+        values = instantiate(k, bodies(self.outputs), self.loads(state), [n], stages=self.outputs)
         for tensor, value in zip(self.outputs, values, strict=True):
             if tensor.op.tag == "check":
                 with k.when(any_lane(value)):
                     k.flag()
             else:
                 k.buffer(tensor.op.name, element_type(tensor))[index] = splat(value, lanes)
-
-    @property
-    def has_results(self) -> bool:
-        """False for a scan, which uses the states of its parts but stores none."""
-        return all(isinstance(tensor.shape[1], tirx.IntImm) for tensor in results(self.outputs))
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,22 @@
 """Reading a tensor expression: its stages by tag, and each reduction's algebra.
 
-The tags that `ops/` gives its stages are listed in docs/architecture.md.
+Each form states, at the top of its file, the stages that its tags stand for.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import product
+from typing import Any
 
-from tvm import te
+from tvm import te, tirx
 
 from ..builder.instantiate import Loads, instantiate
 from ..builder.kernel import KernelBuilder
+from ..builder.nodes import loop_variables, same
 from ..builder.values import Expr, splat
+from .comparisons import are_alike, evaluate, samples
 
 
 def element_type(tensor: te.Tensor) -> str:
@@ -56,20 +61,58 @@ class Stage:
     def __init__(self, tensor: te.Tensor) -> None:
         self.op = tensor.op
         self.tensors = [self.op.output(i) for i in range(self.op.num_outputs)]
+        self.tensor = self.tensors[0]
         self.dtypes = [element_type(tensor) for tensor in self.tensors]
-        self._reduce = self.op.body[0]
-        self.sources = list(self._reduce.source)
-        self.combiner = self._reduce.combiner
+        reduce = self.op.body[0]
+        self.sources, self.combiner = list(reduce.source), reduce.combiner
+        self.index, self.extent = reduce.axis[0].var, reduce.axis[0].dom.extent
+        self.variables = loop_variables([tensor])
 
-    def is_(self, trait: str) -> bool:
-        """Whether the expression declares a trait of this stage's combiner."""
-        return trait in self.op.attrs
+    @property
+    def is_sum(self) -> bool:
+        return self._is_plainly(tirx.Add)
+
+    @property
+    def is_min(self) -> bool:
+        return self._is_plainly(tirx.Min)
+
+    @property
+    def is_max(self) -> bool:
+        return self._is_plainly(tirx.Max)
+
+    def _is_plainly(self, kind: Any) -> bool:
+        """Whether the whole combiner is that one node, on its two operands."""
+        plain = kind(self.combiner.lhs[0], self.combiner.rhs[0])
+        return same(self.combiner.result, [plain])
+
+    @cached_property
+    def is_idempotent(self) -> bool:
+        """Whether the combiner only chooses one operand, so a value may as well be seen twice."""
+        return len(self.tensors) == 1 and self.choose([0], [1]) != [None]
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether most values are said to be the identity, and the first component shows it."""
+        rest = list(self.combiner.identity_element)[1:]
+        return "sparse" in self.op.attrs and same(self.sources[1:], rest)
+
+    @property
+    def is_lawless(self) -> bool:
+        """Whether the combiner plainly lacks what TVM asks of one: an identity, and to commute."""
+        if self.is_sum:
+            return bool(getattr(self.combiner.identity_element[0], "value", None) != 0)
+        return self.is_idempotent and not all(
+            are_alike(*self.choose([a], [b]), *self.choose([b], [a]))
+            for a, b in product(samples(self.dtypes[0]), repeat=2)
+        )
+
+    def choose(self, a: Sequence[float], b: Sequence[float]) -> list[Any]:
+        """`combine` on numbers. A component that does more than compare and choose is None."""
+        leaves = [*self.combiner.lhs, *self.combiner.rhs]
+        return [evaluate(result, leaves, [*a, *b]) for result in self.combiner.result]
 
     def identity(self, k: KernelBuilder, lanes: int = 1) -> list[Expr]:
         return [splat(x, lanes) for x in instantiate(k, self.combiner.identity_element)]
-
-    def source(self, k: KernelBuilder, loads: Loads) -> list[Expr]:
-        return instantiate(k, self.sources, loads)
 
     def combine(self, k: KernelBuilder, a: Sequence[Expr], b: Sequence[Expr]) -> list[Expr]:
         operands = zip([*self.combiner.lhs, *self.combiner.rhs], [*a, *b], strict=True)
@@ -80,3 +123,9 @@ class Stage:
         for value in rest:
             (first,) = self.combine(k, [first], [value])
         return first
+
+
+def sources(k: KernelBuilder, stages: Sequence[Stage], loads: Loads) -> list[Expr]:
+    """Emit the values that the stages reduce."""
+    expressions = [source for stage in stages for source in stage.sources]
+    return instantiate(k, expressions, loads, stages=[stage.tensor for stage in stages])

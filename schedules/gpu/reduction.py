@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tvm import te, tirx
+from tvm import te
 
 from ..builder.formula import (
     BATCH,
@@ -23,8 +23,9 @@ from ..builder.formula import (
     power_of_two,
 )
 from ..builder.kernel import Cells, Route
-from ..builder.values import Expr, both, cast, const, div, equal, mod, select, smaller
+from ..builder.values import Expr, both, cast, const, div, equal, itemsize, mod, select, smaller
 from ..forms.fold import DEPTH, Fold, Parts, Run, State, Visit
+from ..forms.stages import sources
 from ..parameters import Parameters, Settings
 from .workgroup import (
     MAX_STEPS,
@@ -106,8 +107,7 @@ def _reduce_registers(
 ) -> State:
     """The state of loaded groups of `width` elements. Any after the first `valid` repeat the
     last valid one, which an idempotent combiner may as well see again."""
-    is_idempotent = all(stage.is_("idempotent") for stages in fold.passes for stage in stages)
-    limit = None if is_idempotent else valid
+    limit = None if fold.is_idempotent else valid
 
     def walk(visit: Visit) -> None:
         for g, group in enumerate(groups):
@@ -117,25 +117,30 @@ def _reduce_registers(
 
     count = const(len(groups), "int32") if valid is None else smaller(valid, len(groups))
     run = Run(walk, count * width, position)
-    if fold.totals[0].is_("selects") and fold.itemsize <= 2 and "float" not in fold.dtype:
-        return _select_packed(k, fold, run)
-    return fold.reduce(k, run)
+    return _select_packed(k, fold, run) if _packs(fold) else fold.reduce(k, run)
+
+
+def _packs(fold: Fold) -> bool:
+    """Whether it looks for the first minimum or maximum of narrow integers."""
+    extreme = fold.passes[0][0]
+    is_narrow = (extreme.is_min or extreme.is_max) and itemsize(extreme.dtypes[0]) <= 2
+    return fold.finds_first_extreme and is_narrow
 
 
 def _select_packed(k: Workgroup, fold: Fold, run: Run) -> State:
     """A narrow integer shares a word with its offset, so one pass finds both."""
     (extreme,), (place,) = fold.passes
-    flip = 0xFF if isinstance(extreme.combiner.result[0], tirx.Max) else 0  # ties go to the earlier
+    flip = 0xFF if extreme.is_max else 0  # ties go to the earlier
     keys = []
 
     def visit(value: Expr, offset: Expr | int, mask: Expr | None) -> None:
-        (term,) = extreme.source(k, {fold.x: value})
+        (term,) = sources(k, [extreme], {fold.x: value})
         keys.append(k.let(cast("int32", term) * 256 + (offset ^ flip)))
 
     run.walk(visit)
     best = extreme.join(k, *keys)
     found = {extreme: best >> 8, place: (best & 0xFF) ^ flip}
-    return fold.lift(k, run, {s.tensors[0]: k.let(cast(s.dtypes[0], x)) for s, x in found.items()})
+    return fold.lift(k, run, {s.tensor: k.let(cast(s.dtypes[0], x)) for s, x in found.items()})
 
 
 def _holding(values: Sequence[Expr]) -> list[Callable[[], Sequence[Expr]]]:
@@ -317,7 +322,7 @@ def columns(tile: Tile, parts: Parts) -> Workgroup:
         whole = k.let(steps & -unroll) if fold.itemsize == 1 else 0
         if fold.itemsize == 1:
             # With several sums, NVRTC spaces loads out to save registers unless it may use more.
-            if sum(not stage.is_("idempotent") for stage in fold.passes[0]) > 1:
+            if sum(not stage.is_idempotent for stage in fold.passes[0]) > 1:
                 k.residents = 1024 // tile.threads
             with k.loop(0, whole, unroll) as at:
                 take(at, None)

@@ -80,7 +80,7 @@ class Sliding:
         """Takes in neighbours two at a time. Where overlaps are harmless, a longer window does so
         for a third of its length, and joins three of those."""
         k, words, staging = self._k, self._words, self._staging
-        overlaps = stage.is_("idempotent")
+        overlaps = stage.is_idempotent
         steps = k.small(choose(RADIUS > 3, ceil_div(RADIUS - 1, 3), RADIUS) if overlaps else RADIUS)
         found = [Cells(k, words.open(value)) for value in values.get()]
         with k.loop(0, steps) as step:

@@ -23,9 +23,7 @@ def staged_type(windows: Windows) -> str:
 
 def packed_lanes(windows: Windows) -> int:
     """How many elements a word can hold. Only a plain minimum or maximum of them packs."""
-    plain = all(isinstance(s.combiner.result[0], tirx.Min | tirx.Max) for s in windows.stages)
-    as_stored = windows.dtype == windows.term_type == windows.result
-    return max(4 // itemsize(windows.dtype), 1) if plain and as_stored else 1
+    return max(4 // itemsize(windows.dtype), 1) if windows.is_plain_extreme else 1
 
 
 class Words:
@@ -121,7 +119,7 @@ class PackedWords(Words):
         if not k.dialect.pairs:
             whole = (k.let(cast(f"{kind}32", register)) for register in (first, *rest))
             return k.let(cast("uint32", stage.join(k, *whole)))
-        name = f"tk_{type(stage.combiner.result[0]).__name__.lower()}_{kind}16x2"
+        name = f"tk_{'min' if stage.is_min else 'max'}_{kind}16x2"
         for register in rest:
             first = k.let(tirx.call_pure_extern("uint32", name, first, register))
         return first
