@@ -119,7 +119,7 @@ class Fold:
         """One pass over a run: each stage's result."""
         if not stages:
             return {}
-        kinds = [self._accumulator_type(stage, run.lanes) for stage in stages]
+        kinds = [self.accumulator_type(stage, run.lanes) for stage in stages]
         identities = [
             cast(kind, stage.identity(k, run.lanes)[0])
             for stage, kind in zip(stages, kinds, strict=True)
@@ -148,7 +148,7 @@ class Fold:
             done[stage.tensor] = fold_lanes(k, value, partial(stage.join, k), run.runs)
         return done
 
-    def _accumulator_type(self, stage: Stage, lanes: int) -> str:
+    def accumulator_type(self, stage: Stage, lanes: int) -> str:
         """DEPTH booleans or bytes add up in narrow lanes, of which a vector holds more."""
         source = stage.sources[0]
         adds = stage.is_sum and "int" in stage.dtypes[0]

@@ -96,7 +96,8 @@ class Matcher:
     ) -> None:
         """Require arithmetic on nothing but `places`, `variables`, `tables` and run-time scalars.
 
-        Maps in between are followed, since `instantiate` inlines them.
+        Maps in between are followed, since `instantiate` inlines them. Each must have the shape of
+        one of `places`, and be read there.
         """
         roots, supplied, inlined = list(expressions), set(variables), Inliner()
         pending, seen = list(roots), set()
@@ -118,7 +119,10 @@ class Matcher:
                 elif tensor in tables:
                     pending += indices
                 else:
-                    fits = any(same(tensor.shape, each.shape) for each in places)
+                    fits = any(
+                        same(tensor.shape, each.shape) and same(indices, place)
+                        for each, place in places.items()
+                    )
                     require(_is_map(tensor) and fits, f"{name} is not read here")
                     pending.append(inlined(tensor, indices))
 

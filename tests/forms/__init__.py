@@ -1,0 +1,1 @@
+"""What the templates accept, and what they refuse."""

@@ -1,0 +1,22 @@
+"""Prints, as JSON, what the forms make of each probe."""
+
+import json
+
+from tvmkern.compiler.lower import expression
+from tvmkern.expressions.compose import express
+from tvmkern.schedules.forms import claim
+from tvmkern.store.catalogue import kernels
+
+from ..graphs import FUSED, UNFIT
+from . import by_hand, inlining, mutants
+
+primitives = [kernel for kernel in kernels() if kernel.family != "elementwise"]
+found = {
+    "primitives": {str(each): [each.family, claim(expression(each))] for each in primitives},
+    "graphs": {name: claim(express(case.graph)) for name, case in (FUSED | UNFIT).items()},
+    "mutants": mutants.claims(),
+    "refusals": by_hand.refusals(),
+    "short cuts": by_hand.short_cuts(),
+    "inlining": inlining.outcomes(),
+}
+print(json.dumps(found))
