@@ -22,7 +22,7 @@ from ..builder.values import (
     tiled,
 )
 from ..forms.fold import DEPTH, Fold, Parts, Run, State, Visit
-from ..forms.runs import LONGEST_RUN
+from ..forms.levels import LONGEST_RUN
 from ..parameters import Parameters
 from .slices import STREAMS, deliver, start, work
 from .tasks import CpuDialect, States, Tasks

@@ -4,7 +4,7 @@ An expression reduces short *runs* of elements with cheap combiners, and merges 
 into a wide *state* with exact or compensated ones. Every combiner is commutative, so a schedule
 may choose which elements form a run and in which order states merge.
 
-The form: the stages of `runs.py`, and outputs (outer, 1, inner) that are functions of the totals
+The form: the stages of `levels.py`, and outputs (outer, 1, inner) that are functions of the totals
 and of n.
 """
 
@@ -34,7 +34,7 @@ from ..builder.values import (
     splat,
     tiled,
 )
-from .runs import Runs
+from .levels import Levels
 from .stages import Stage, bodies, element_type, sources
 
 State = list[Expr]
@@ -67,20 +67,22 @@ class Fold:
 
     def __init__(self, outputs: Sequence[te.Tensor]) -> None:
         self.outputs = list(outputs)
-        runs = self._runs = Runs(outputs, running=not self.has_results)
-        self.x, self.passes, self.totals = runs.match.x, runs.passes, runs.totals
+        levels = self._levels = Levels(outputs, running=not self.has_results)
+        self.x, self.passes, self.totals = levels.match.x, levels.passes, levels.totals
         self.dtype = element_type(self.x)
         self.itemsize = itemsize(self.dtype)
         self.dtypes = [dtype for total in self.totals for dtype in total.dtypes]
         self.state_bytes = sum(max(itemsize(dtype), 4) for dtype in self.dtypes)
-        self.finds_first_extreme = runs.finds_first_extreme
+        self.finds_first_extreme = levels.finds_first_extreme
         """Whether it has the form of `first_extreme.py`."""
-        self.is_idempotent = all(stage.is_idempotent for stage in chain(*runs.passes, *runs.reruns))
+        self.is_idempotent = all(
+            stage.is_idempotent for stage in chain(*levels.passes, *levels.reruns)
+        )
         """Whether a run's last elements may as well be visited again."""
         self._check_outputs()
 
     def _check_outputs(self) -> None:
-        match = self._runs.match
+        match = self._levels.match
         for tensor in self.outputs:
             o, _, c = match.map(tensor, (match.outer, 1, match.inner))
             match.reads(bodies([tensor]), dict.fromkeys(self._components, (o, 0, c)), [match.n])
@@ -129,7 +131,7 @@ class Fold:
 
         def visit(value: Expr, offset: Expr | int, mask: Expr | None) -> None:
             loads = {**spread, **self._facts(run), self.x: value}
-            if (tensor := self._runs.offset) is not None:
+            if (tensor := self._levels.offset) is not None:
                 first = cast(element_type(tensor), offset)
                 loads[tensor] = (
                     tiled(ramp(first, run.sharing), run.runs) if run.sharing > 1 else first
@@ -163,14 +165,14 @@ class Fold:
 
     def _facts(self, run: Run) -> dict[te.Tensor, Any]:
         length = cast("int32", run.length)
-        facts: dict[te.Tensor, Any] = dict.fromkeys(self._runs.lengths, length)
-        if self._runs.position is not None:
-            facts[self._runs.position] = run.position
+        facts: dict[te.Tensor, Any] = dict.fromkeys(self._levels.lengths, length)
+        if self._levels.position is not None:
+            facts[self._levels.position] = run.position
         return facts
 
     def lift(self, k: KernelBuilder, run: Run, found: dict[te.Tensor, Expr]) -> State:
         """A run's results as a state. Only a run that meets the guard is read again."""
-        guard, reruns = self._runs.guard, self._runs.reruns
+        guard, reruns = self._levels.guard, self._levels.reruns
         if guard is None:
             return self._state(k, run, found)
         unused = {s.tensor: s.identity(k)[0] for stages in reruns for s in stages}

@@ -1,6 +1,6 @@
 """A scan's expression: a prefix within each run, plus the state of the runs before it.
 
-The form: one `run` stage and the `total`s of the runs before each (`runs.py`), and
+The form: one `run` stage and the `total`s of the runs before each (`levels.py`), and
 
     prefix[o, j, c]  the run stage's reduction, over k < j % size + 1 - exclusive of j's run
     out[o, j, c]     a function of the prefix and of the totals at j // size
@@ -29,7 +29,7 @@ class Scan(Fold):
         self.term_type, self.result = self.prefix.dtypes[0], element_type(outputs[0])
 
     def _check_outputs(self) -> None:
-        match, size = self._runs.match, self._runs.size
+        match, size = self._levels.match, self._levels.size
         require([tensor.op.name for tensor in self.outputs] == ["out"], "the one output is out")
         self.prefix = self._matching_prefix()
         o, j, c = match.map(self.outputs[0], match.x.shape)
@@ -39,17 +39,21 @@ class Scan(Fold):
 
     def _matching_prefix(self) -> Stage:
         """Templates compute no run stage in a tile: they take the last prefix for it."""
-        runs, match, prefixes = self._runs, self._runs.match, tagged(self.outputs, "prefix")
-        counts = [len(each) for each in (prefixes, *runs.passes, *runs.reruns, runs.lengths)]
-        require(counts == [1, 1, 0, 0, 0, 0] and runs.guard is None, "a prefix, and one plain run")
+        levels, match, prefixes = self._levels, self._levels.match, tagged(self.outputs, "prefix")
+        counts = [len(each) for each in (prefixes, *levels.passes, *levels.reruns, levels.lengths)]
+        require(
+            counts == [1, 1, 0, 0, 0, 0] and levels.guard is None, "a prefix, and one plain run"
+        )
         prefix, run = match.reduction(prefixes[0], match.x.shape), self.passes[0][0]
         o, j, c = axes(prefix.tensor)
-        is_up_to = isinstance(prefix.extent, tirx.Sub) and same(prefix.extent.a, j % runs.size + 1)
+        is_up_to = isinstance(prefix.extent, tirx.Sub) and same(
+            prefix.extent.a, j % levels.size + 1
+        )
         require(is_up_to, "a prefix ends at its own element")
         match.scalar(prefix.extent.b, "exclusive", "int64")
         require("exclusive" not in match.scalars, "no term depends on `exclusive`")
         match.scalars["exclusive"] = "bool"  # as the templates read it
-        term = substituted(run.sources[0], run.variables, (o, j // runs.size, c, prefix.index))
+        term = substituted(run.sources[0], run.variables, (o, j // levels.size, c, prefix.index))
         is_alike = same(prefix.sources, [term]) and same(prefix.combiner, run.combiner)
         require(is_alike, "the prefix and the run are the same reduction")
         # The CPU's runs are so many vectors, which of narrower terms would hold too many.

@@ -34,7 +34,7 @@ multiple of GROUP, "packed" a whole row in each thread."""
 
 
 @dataclass(frozen=True)
-class Layout:
+class Tiling:
     """A workgroup takes `lines` lines, with `span` threads of `items` elements on each."""
 
     threads: int
@@ -63,7 +63,7 @@ class _Move(NamedTuple):
     position: Expr
 
 
-class Staging:
+class SharedTile:
     """Shared memory with `items` words for each thread, on `pitch` interleaved lines."""
 
     def __init__(
@@ -85,41 +85,43 @@ class Staging:
             self.words[self._own + i * self.pitch] = value
 
 
-class Lines(Staging):
+class LineTile(SharedTile):
+    """The tile of the `block`-th set of lines, which it moves to and from memory."""
+
     def __init__(
-        self, k: Workgroup, layout: Layout, block: Expr, dtype: str, margin: int = 0
+        self, k: Workgroup, tiling: Tiling, block: Expr, dtype: str, margin: int = 0
     ) -> None:
-        super().__init__(k, dtype, layout.items, margin)
-        self._layout, self.span = layout, k.small(layout.span)
-        self._first_line = k.let(cast("int64", block) * k.size(layout.lines))
-        member, self.rank = k.divide(k.thread, layout.span)
+        super().__init__(k, dtype, tiling.items, margin)
+        self._tiling, self.span = tiling, k.small(tiling.span)
+        self._first_line = k.let(cast("int64", block) * k.size(tiling.lines))
+        member, self.rank = k.divide(k.thread, tiling.span)
         self.line = k.let(self._first_line + member)
         """The line whose items this thread holds, as its `rank`-th thread."""
 
         # The items that a thread moves start at `_start` in a line's tile and lie `_step` apart.
-        self._step: Size = layout.span
-        if layout.access == "strided":
-            adjacent = least(layout.lines, INNER)
-            width = choose(layout.lines.divisible(adjacent), adjacent, layout.lines)
+        self._step: Size = tiling.span
+        if tiling.access == "strided":
+            adjacent = least(tiling.lines, INNER)
+            width = choose(tiling.lines.divisible(adjacent), adjacent, tiling.lines)
             rest, column = k.divide(k.thread, width)
-            group, self._start = k.divide(rest, layout.span)
+            group, self._start = k.divide(rest, tiling.span)
             member = k.let(group * k.small(width) + column)
             outer, column = k.divide_large(
-                self._first_line + member, INNER, OUTER * INNER + layout.threads
+                self._first_line + member, INNER, OUTER * INNER + tiling.threads
             )
             self._base = k.let(outer * k.size(N * INNER) + column)
         else:
             lane = k.let(self.rank & (GROUP - 1))
-            self._start, self._step = k.let((self.rank - lane) * layout.items + lane), GROUP
+            self._start, self._step = k.let((self.rank - lane) * tiling.items + lane), GROUP
             self._base = k.let(self.line * k.size(N))
-        self._has_slots = k.let(member < k.small(layout.lines))
+        self._has_slots = k.let(member < k.small(tiling.lines))
         self._live = k.let(both(self._has_slots, self._first_line + member < k.size(OUTER * INNER)))
-        self._slot = k.let(member * self.span * layout.items + self._start)
+        self._slot = k.let(member * self.span * tiling.items + self._start)
 
     def _moves(self, origin: Expr, length: Expr, may_start_early: bool = False) -> Iterator[_Move]:
         """For the `length` elements from position `origin` on, as far as the line has them."""
         k = self.k
-        if self._layout.access == "packed":
+        if self._tiling.access == "packed":
             yield from self._packed_moves()
             return
 
@@ -133,7 +135,7 @@ class Lines(Staging):
         if may_start_early:
             mask = mask & ~items_before(larger(-origin, 0))
         mask, position = k.let(select(self._live, mask, 0)), k.let(origin + self._start)
-        inner: Size = INNER if self._layout.access == "strided" else 1
+        inner: Size = INNER if self._tiling.access == "strided" else 1
         address, stride = k.let(self._base + position * k.size(inner)), k.size(self._step * inner)
         step = k.small(self._step)
         for i in range(self.items):
@@ -162,7 +164,7 @@ class Lines(Staging):
                 cell.set(x[move.address])
         with k.when(self._has_slots):
             for cell, move in zip(raw, moves, strict=True):
-                with k.when(move.exists if self._layout.access == "packed" else None):
+                with k.when(move.exists if self._tiling.access == "packed" else None):
                     value = term(cell.get())
                     self.words[move.slot] = (
                         value if pad is None else select(move.exists, value, pad)

@@ -31,7 +31,7 @@ from .workgroup import (
     MAX_STEPS,
     QUAD,
     GpuDialect,
-    States,
+    StateWords,
     Vectors,
     Workgroup,
     is_aligned,
@@ -53,8 +53,8 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         parts = Parts.about(length, step, MAX_STEPS)
         return Route(regime, when, [rows(dialect, fold, p, parts), _merge(dialect, fold, parts)])
 
-    def by_columns(regime: str, when: Callable[[Tile], Size]) -> Route:
-        tile = Tile(dialect, fold, settings[regime])
+    def by_columns(regime: str, when: Callable[[ColumnTile], Size]) -> Route:
+        tile = ColumnTile(dialect, fold, settings[regime])
         parts = tile.parts()
         return Route(regime, when(tile), [columns(tile, parts), _merge(dialect, fold, parts)])
 
@@ -90,7 +90,7 @@ def _deliver(k: Workgroup, fold: Fold, parts: Parts, state: State, *at: Expr) ->
     inner, count = k.size(INNER), k.size(parts.count)
     kept = choose(parts.count > 1, parts.slots, 0)
     with k.when(count > 1):
-        partial = States.partial(k, fold.dtypes, parts.slots, kept)
+        partial = StateWords.partial(k, fold.dtypes, parts.slots, kept)
         partial[(outer * count + part) * inner + column] = state
     if fold.has_results:
         with k.otherwise():
@@ -244,7 +244,7 @@ def _direct(dialect: GpuDialect, fold: Fold, p: Parameters) -> Workgroup:
     return k
 
 
-class Tile:
+class ColumnTile:
     """How a workgroup's lanes cover `height` neighbouring rows of `width` columns.
 
     A tile as wide as the array is contiguous, so a vector may straddle rows: that is how three
@@ -276,7 +276,7 @@ class Tile:
         return Parts.about(most(least(wanted, MAX_STEPS * step), floor), self.height, MAX_STEPS)
 
 
-def columns(tile: Tile, parts: Parts) -> Workgroup:
+def columns(tile: ColumnTile, parts: Parts) -> Workgroup:
     """Each lane reduces its place in the tile as the tile moves down; then the rows merge."""
     fold, vector, unroll = tile.fold, tile.vector, tile.p["unroll"]
     tasks = OUTER * parts.count * tile.strips
@@ -328,7 +328,7 @@ def columns(tile: Tile, parts: Parts) -> Workgroup:
                 take(at, None)
         with k.loop(whole, steps, unroll) as at:
             take(at, k.let(steps - at))
-    shared = States.shared(k, fold.dtypes, tile.threads * vector)
+    shared = StateWords.shared(k, fold.dtypes, tile.threads * vector)
     for v, state in enumerate(states):
         shared[slot + v] = state.get()
     k.barrier()
@@ -354,13 +354,13 @@ def _merge(dialect: GpuDialect, fold: Fold, parts: Parts) -> Workgroup:
     count = k.size(parts.count)
     row, column = k.split(k.thread, width)
     index = k.let(k.task * width + column)
-    partial = States.partial(k, fold.dtypes, parts.slots, 0)
+    partial = StateWords.partial(k, fold.dtypes, parts.slots, 0)
     state = Cells(k, fold.empty(k))
     with k.when(index < k.size(slices)):
         outer, place = k.divide_large(index, INNER, slices)
         with k.loop(cast("int64", row), count, height) as part:
             state.set(fold.merge(k, state.get(), partial[(outer * count + part) * inner + place]))
-    shared = States.shared(k, fold.dtypes, threads)
+    shared = StateWords.shared(k, fold.dtypes, threads)
     shared[k.thread] = state.get()
     k.merge_rows(shared, height, width, fold.merge)
     with k.when(both(equal(row, 0), index < k.size(slices))):

@@ -30,8 +30,8 @@ from ..forms.fold import Parts, State
 from ..forms.prefix import Scan
 from ..parameters import Parameters, Settings
 from . import reduction
-from .lines import GROUP, Access, Layout, Lines
-from .workgroup import MAX_STEPS, GpuDialect, States, Workgroup
+from .lines import GROUP, Access, LineTile, Tiling
+from .workgroup import MAX_STEPS, GpuDialect, StateWords, Workgroup
 
 _MAX_TILES = 256
 
@@ -50,13 +50,15 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
             GROUP if access == "rows" else 1,
             widest,
         )
-        layout = Layout(threads, p["items"], span, access)
-        tile = layout.span * layout.items
-        pieces = choose(layout.blocks < UNITS * 2, ceil_div(UNITS * p["waves"], layout.blocks), 1)
+        tiling = Tiling(threads, p["items"], span, access)
+        tile = tiling.span * tiling.items
+        pieces = choose(tiling.blocks < UNITS * 2, ceil_div(UNITS * p["waves"], tiling.blocks), 1)
         parts = Parts.of(round_up(clamp(ceil_div(N, pieces), 2 * tile, _MAX_TILES * tile), tile))
-        launches = [_walk(dialect, scan, layout, parts)]
+        launches = [_walk(dialect, scan, tiling, parts)]
         if access == "strided":
-            launches.insert(0, reduction.columns(reduction.Tile(dialect, scan, _COLUMNS), parts))
+            launches.insert(
+                0, reduction.columns(reduction.ColumnTile(dialect, scan, _COLUMNS), parts)
+            )
         elif access == "rows":
             launches.insert(0, reduction.rows(dialect, scan, _ROWS, parts))
         return Route(regime, when, launches)
@@ -68,7 +70,7 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         pieces = ceil_div(UNITS * p["waves"] * threads, lines) if widens else 1
         chunk = clamp(ceil_div(N, pieces), 8 * p["items"], MAX_STEPS * p["items"])
         parts = Parts.of(round_up(chunk, p["items"]))
-        totals = reduction.columns(reduction.Tile(dialect, scan, _COLUMNS), parts)
+        totals = reduction.columns(reduction.ColumnTile(dialect, scan, _COLUMNS), parts)
         when = (INNER >= GROUP) & (lines >= UNITS * (GROUP if widens else 512))
         return Route(
             "many columns", when, [totals, _march(dialect, scan, threads, p["items"], parts)]
@@ -94,17 +96,17 @@ _ROWS: Parameters = {"threads": 256, "vector": 16, "unroll": 4, "depth": 1}
 _COLUMNS: Parameters = {"threads": 256, "vector": 1, "unroll": 16, "width": 64}
 
 
-def _walk(dialect: GpuDialect, scan: Scan, layout: Layout, parts: Parts) -> Workgroup:
-    k = Workgroup(dialect, "walk", layout.blocks * parts.count, layout.threads)
+def _walk(dialect: GpuDialect, scan: Scan, tiling: Tiling, parts: Parts) -> Workgroup:
+    k = Workgroup(dialect, "walk", tiling.blocks * parts.count, tiling.threads)
     block, part = k.divide(k.task, parts.count)
-    lines = Lines(k, layout, block, _staged(scan))
+    lines = LineTile(k, tiling, block, _staged(scan))
     _, _, begin, count = parts.bounds(k, part)
-    shared = States.shared(k, scan.dtypes, layout.threads // dialect.warp)
+    shared = StateWords.shared(k, scan.dtypes, tiling.threads // dialect.warp)
     carry = Cells(k, scan.empty(k))
     with k.when(part > 0):
         carry.set(_earlier_parts(k, scan, lines, shared, parts, part))
     x, out = k.buffer("x", scan.dtype), k.buffer("out", scan.result)
-    tile = k.let(lines.span * layout.items)
+    tile = k.let(lines.span * tiling.items)
     with k.loop(0, cast("int32", count), tile) as at:
         origin, length = k.let(begin + at), k.let(smaller(cast("int32", count) - at, tile))
         lines.load(x, origin, length, lambda value: lines.bits(scan.term(k, value)), None)
@@ -130,7 +132,7 @@ def _march(dialect: GpuDialect, scan: Scan, threads: int, items: int, parts: Par
     line = k.let(cast("int64", block) * threads + k.thread)
     with k.when(line < k.size(lines)):
         outer, column = k.divide_large(line, INNER, lines)
-        partial, carry = States.partial(k, scan.dtypes, parts.slots, 0), Cells(k, scan.empty(k))
+        partial, carry = StateWords.partial(k, scan.dtypes, parts.slots, 0), Cells(k, scan.empty(k))
         with k.loop(0, part) as earlier:
             slot = (outer * k.size(parts.count) + earlier) * inner + column
             carry.set(scan.merge(k, carry.get(), partial[slot]))
@@ -161,9 +163,9 @@ def _prefixes(k: Workgroup, scan: Scan, terms: Sequence[Expr]) -> tuple[State, l
 
 
 def _earlier_parts(
-    k: Workgroup, scan: Scan, lines: Lines, shared: States, parts: Parts, part: Expr
+    k: Workgroup, scan: Scan, lines: LineTile, shared: StateWords, parts: Parts, part: Expr
 ) -> State:
-    partial = States.partial(k, scan.dtypes, parts.slots, 0)
+    partial = StateWords.partial(k, scan.dtypes, parts.slots, 0)
     inner, state = k.size(INNER), Cells(k, scan.empty(k))
     with k.when(lines.line < k.size(OUTER * INNER)):
         outer, column = k.divide_large(lines.line, INNER, OUTER * INNER)
@@ -174,7 +176,7 @@ def _earlier_parts(
 
 
 def _scan_span(
-    k: Workgroup, scan: Scan, lines: Lines, shared: States, own: State
+    k: Workgroup, scan: Scan, lines: LineTile, shared: StateWords, own: State
 ) -> tuple[State, State]:
     """The merged states of a line's earlier threads, and of all its threads."""
     warp, span = k.dialect.warp, lines.span

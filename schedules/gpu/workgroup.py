@@ -156,7 +156,7 @@ class Workgroup(KernelBuilder):
         ]
         return from_words(self, words, [dtype_of(value) for value in values])
 
-    def merge_rows(self, states: States, rows: Expr, width: Expr, merge: Merge) -> None:
+    def merge_rows(self, states: StateWords, rows: Expr, width: Expr, merge: Merge) -> None:
         """Merge a (rows, width) array of states in shared memory into its first row."""
         left = Cell(self, -rows)  # negated, to count upwards
         self.barrier()
@@ -174,7 +174,7 @@ class Workgroup(KernelBuilder):
             with self.doubling(self.let(smaller(span, warp))) as distance:
                 mine = state.get()
                 state.set(merge(self, mine, self.exchange(mine, distance)))
-        shared = States.shared(self, [dtype_of(x) for x in state.get()], self.threads // warp)
+        shared = StateWords.shared(self, [dtype_of(x) for x in state.get()], self.threads // warp)
         with self.when(span > warp):
             groups = self.small(self.threads // span_size)
             group, lane = self.divide(self.thread, span_size)
@@ -209,7 +209,7 @@ def from_words(k: KernelBuilder, words: Sequence[Expr], dtypes: Sequence[str]) -
     return values
 
 
-class States:
+class StateWords:
     """An array of tuples, held as one plane of 32-bit words for each word of a tuple."""
 
     def __init__(
@@ -218,16 +218,18 @@ class States:
         self._k, self._words, self._dtypes, self._count = k, words, dtypes, count
 
     @staticmethod
-    def shared(k: KernelBuilder, dtypes: Sequence[str], count: int) -> States:
-        return States(k, k.array("uint32", count * _word_count(dtypes), "shared"), dtypes, count)
+    def shared(k: KernelBuilder, dtypes: Sequence[str], count: int) -> StateWords:
+        return StateWords(
+            k, k.array("uint32", count * _word_count(dtypes), "shared"), dtypes, count
+        )
 
     @staticmethod
     def partial(
         k: KernelBuilder, dtypes: Sequence[str], count: Size, kept: Size | None = None
-    ) -> States:
+    ) -> StateWords:
         """The states that one launch leaves for the next; `kept` of them are allocated."""
         size = (count if kept is None else kept) * _word_count(dtypes)
-        return States(k, k.temporary("partial", "uint32", size), dtypes, k.size(count))
+        return StateWords(k, k.temporary("partial", "uint32", size), dtypes, k.size(count))
 
     def __getitem__(self, slot: Expr) -> list[Expr]:
         slot = self._k.let(slot)

@@ -22,11 +22,12 @@ from ...builder.kernel import Route
 from ...builder.values import itemsize
 from ...forms.windows import Windows
 from ...parameters import Settings
-from ..lines import GROUP, Layout
+from ..lines import GROUP, Tiling
 from ..workgroup import QUAD, GpuDialect, is_aligned
 from . import pyramid, short, strips, tiles
-from .counting import COUNTABLE, best_crew
+from .indices import FITS_32_BITS
 from .sliding import is_long
+from .teams import UNUSABLE, best_team_size
 from .words import packed_lanes, staged_type
 
 _LONG_ROWS = INNER.equals(1) & (N >= 256)
@@ -65,7 +66,7 @@ def _aligned(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[
         when = (
             (INNER < 8) & (INNER % 4 > 0) & (N * INNER >= 256) & (OUTER * N * INNER).divisible(QUAD)
         )
-        when = when & aligned(QUAD) & COUNTABLE & (cut.yields >= 100 - share)
+        when = when & aligned(QUAD) & FITS_32_BITS & (cut.yields >= 100 - share)
         kernel = strips.kernel(dialect, cut, long_only=long_only)
         kernel.residents = p.get("residents", 1)
         return Route(regime, when & (is_long(items) if long_only else 1), [kernel])
@@ -78,7 +79,7 @@ def _aligned(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[
         is_filled = (3 * round_up(columns, width) <= 4 * columns) & (
             2 * (N + windows.halo) >= height
         )
-        when = (INNER > 1) & INNER.divisible(lanes) & aligned(lanes) & COUNTABLE & is_filled
+        when = (INNER > 1) & INNER.divisible(lanes) & aligned(lanes) & FITS_32_BITS & is_filled
         kernel = tiles.bands(dialect, windows, threads, items, width)
         kernel.residents = p.get("residents", 1)
         return Route(regime, when & (windows.halo * 100 <= height * share), [kernel])
@@ -105,11 +106,11 @@ def _general(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[
         whole_line = ceil_div(N + halo, items)
         if "width" in p:
             adjacent = clamp(threads // ceil_div(3 * halo + 1, items), 1, least(INNER, p["width"]))
-            layout = Layout(threads, items, least(whole_line, threads // adjacent), "strided")
+            tiling = Tiling(threads, items, least(whole_line, threads // adjacent), "strided")
         else:
-            layout = Layout(threads, items, _best_span(threads, items, halo), "rows")
+            tiling = Tiling(threads, items, _best_span(threads, items, halo), "rows")
         fits = (whole_line <= threads) | (halo * 100 <= threads * items * share)
-        kernel = tiles.general(dialect, windows, layout, long_only=long_only)
+        kernel = tiles.general(dialect, windows, tiling, long_only=long_only)
         return Route(regime, fits & when & (is_long(items) if long_only else 1), [kernel])
 
     p = settings["columns"]
@@ -129,6 +130,6 @@ def _best_span(threads: int, items: int, halo: Formula) -> Formula:
 
     def workgroups(span: int) -> Formula:
         count = ceil_div(OUTER, threads // span) * ceil_div(N, span * items - halo)
-        return choose(halo < span * items, count, 2**50)
+        return choose(halo < span * items, count, UNUSABLE)
 
-    return best_crew(threads, workgroups)
+    return best_team_size(threads, workgroups)

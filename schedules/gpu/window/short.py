@@ -9,7 +9,7 @@ from ...builder.kernel import Cells
 from ...builder.values import Expr, cast, const, itemsize, smaller
 from ...forms.windows import RADIUS, Check, Windows
 from ...parameters import Parameters
-from ..lines import Layout, Lines
+from ..lines import LineTile, Tiling
 from ..workgroup import QUAD, GpuDialect, Vectors, Workgroup
 from .words import Words, staged_type
 
@@ -18,10 +18,10 @@ def rows(dialect: GpuDialect, windows: Windows, p: Parameters) -> Workgroup:
     """Rows of up to `items` elements, which pass through shared memory."""
     items = p["items"]
     threads = dialect.fit_threads(p["threads"], items * itemsize(staged_type(windows)))
-    layout = Layout(threads, items, least(N, 1), "packed")
-    k = Workgroup(dialect, "short", layout.blocks, threads)
+    tiling = Tiling(threads, items, least(N, 1), "packed")
+    k = Workgroup(dialect, "short", tiling.blocks, threads)
     words, check = Words(k, windows), Check(k, windows)
-    lines, start = Lines(k, layout, k.task, words.dtype), const(0)
+    lines, start = LineTile(k, tiling, k.task, words.dtype), const(0)
     x = k.buffer("x", windows.dtype)
     lines.load(x, start, k.small(N), lambda value: cast(words.dtype, check.term(value)), None)
     check.report()

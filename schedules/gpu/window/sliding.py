@@ -16,7 +16,7 @@ from ...builder.kernel import Cell, Cells
 from ...builder.values import Expr, const, div, nonzero, select, smaller
 from ...forms.stages import Stage
 from ...forms.windows import RADIUS
-from ..lines import Staging
+from ..lines import SharedTile
 from .words import Registers, Words
 
 
@@ -25,10 +25,10 @@ def is_long(items: int) -> Formula:
 
 
 class Sliding:
-    def __init__(self, words: Words, staging: Staging, *, long_only: bool = False) -> None:
+    def __init__(self, words: Words, tile: SharedTile, *, long_only: bool = False) -> None:
         """A kernel for `long_only` windows needs fewer registers; its route must test `is_long`."""
         self._long_only = long_only
-        self._k, self._words, self._staging = words.k, words, staging
+        self._k, self._words, self._tile = words.k, words, tile
         self._totals = self._k.array(words.dtype, self._k.threads, "shared")
         self._radius = self._k.small(RADIUS)
 
@@ -49,10 +49,10 @@ class Sliding:
             if index or not staged:
                 centres = [k.let(first + index * self._radius) for first in firsts]
                 words.clip(stage, values, centres, k.size(N))
-                self._staging.write(values.get())
+                self._tile.write(values.get())
             if words.windows.gaps and not index:
                 gaps = self._gaps()
-            with k.when(None if self._long_only else 2 * self._radius >= self._staging.items):
+            with k.when(None if self._long_only else 2 * self._radius >= self._tile.items):
                 self._van_herk(stage, values)
             if not self._long_only:
                 with k.otherwise():
@@ -62,9 +62,9 @@ class Sliding:
 
     def _gaps(self) -> list[Expr]:
         """Whether each of this thread's first windows is centred on a gap, held in one register."""
-        k, staging = self._k, self._staging
+        k, tile = self._k, self._tile
         k.barrier()
-        centres = staging.read(smaller(self._radius, staging.ahead))
+        centres = tile.read(smaller(self._radius, tile.ahead))
         bits = [const(1 << i, "uint32") for i in range(len(centres))]
         found = [
             select(self._words.windows.is_gap(k, x), bit, 0)
@@ -74,23 +74,23 @@ class Sliding:
         return [nonzero(word & bit) for bit in bits]
 
     def _read(self, shift: Expr | int, count: int | None = None) -> list[Registers]:
-        return [self._words.open(word) for word in self._staging.read(shift, count)]
+        return [self._words.open(word) for word in self._tile.read(shift, count)]
 
     def _short_window(self, stage: Stage, values: Cells) -> None:
         """Takes in neighbours two at a time. Where overlaps are harmless, a longer window does so
         for a third of its length, and joins three of those."""
-        k, words, staging = self._k, self._words, self._staging
+        k, words, tile = self._k, self._words, self._tile
         overlaps = stage.is_idempotent
         steps = k.small(choose(RADIUS > 3, ceil_div(RADIUS - 1, 3), RADIUS) if overlaps else RADIUS)
         found = [Cells(k, words.open(value)) for value in values.get()]
         with k.loop(0, steps) as step:
-            ahead = self._read(2 * step + 1, staging.items + 1)
+            ahead = self._read(2 * step + 1, tile.items + 1)
             for i, each in enumerate(found):
                 each.set(words.join(stage, each.get(), *ahead[i : i + 2]))
         if overlaps:
             with k.when(steps < self._radius):
                 k.barrier()
-                staging.write([words.close(each.get()) for each in found])
+                tile.write([words.close(each.get()) for each in found])
                 k.barrier()
                 half = k.let(self._radius - steps)
                 for each, *others in zip(
@@ -100,21 +100,21 @@ class Sliding:
         values.set([words.close(each.get()) for each in found])
 
     def _van_herk(self, stage: Stage, values: Cells) -> None:
-        k, words, staging = self._k, self._words, self._staging
+        k, words, tile = self._k, self._words, self._tile
         *own, last = (words.open(value) for value in values.get())
         suffixes = [last]
         for term in reversed(own):
             suffixes.insert(0, words.join(stage, term, suffixes[0]))
         self._totals[k.thread] = words.close(suffixes[0])
         k.barrier()
-        reach, spill = k.split(2 * self._radius, staging.items)
+        reach, spill = k.split(2 * self._radius, tile.items)
         middle = Cells(k, self._whole_threads(stage, k.let(reach - 1)))
-        rest, fours = k.let(smaller(reach * staging.items, staging.ahead)), k.let(spill & -4)
+        rest, fours = k.let(smaller(reach * tile.items, tile.ahead)), k.let(spill & -4)
         for start, stop, count in ((0, fours, 4), (fours, spill, 1)):
             with k.loop(start, stop, count) as j:
                 middle.set(words.join(stage, middle.get(), *self._read(rest + j, count)))
         prefix, results = middle.get(), []
-        ends = self._read(smaller(2 * self._radius, staging.ahead))
+        ends = self._read(smaller(2 * self._radius, tile.ahead))
         for suffix, end in zip(suffixes, ends, strict=True):
             prefix = words.join(stage, prefix, end)
             results.append(words.close(words.join(stage, suffix, prefix)))
@@ -123,7 +123,7 @@ class Sliding:
     def _total(self, ahead: Expr) -> Registers:
         """Threads whose windows leave the tile read something in range; nothing keeps that."""
         k = self._k
-        place = smaller(k.thread + ahead * self._staging.pitch, k.threads - 1)
+        place = smaller(k.thread + ahead * self._tile.pitch, k.threads - 1)
         return self._words.open(self._totals[place])
 
     def _whole_threads(self, stage: Stage, count: Expr) -> Registers:

@@ -5,21 +5,21 @@ from __future__ import annotations
 from ...builder.formula import INNER, OUTER, N, ceil_div
 from ...builder.values import cast, const, select, smaller
 from ...forms.windows import RADIUS, Check, Windows
-from ..lines import Layout, Lines, Staging
+from ..lines import LineTile, SharedTile, Tiling
 from ..workgroup import GpuDialect, Workgroup
-from .counting import within
+from .indices import clamped
 from .sliding import Sliding
 from .words import Words, densest, packed_lanes
 
 
-def general(dialect: GpuDialect, windows: Windows, layout: Layout, *, long_only: bool) -> Workgroup:
-    items, drift = layout.items, len(windows.stages) * RADIUS
-    useful = layout.span * items - windows.halo
+def general(dialect: GpuDialect, windows: Windows, tiling: Tiling, *, long_only: bool) -> Workgroup:
+    items, drift = tiling.items, len(windows.stages) * RADIUS
+    useful = tiling.span * items - windows.halo
     tiles = ceil_div(N, useful)
-    k = Workgroup(dialect, "tiles", layout.blocks * tiles, layout.threads)
+    k = Workgroup(dialect, "tiles", tiling.blocks * tiles, tiling.threads)
     words, check = Words(k, windows), Check(k, windows)
     block, tile = k.divide(k.task, tiles)
-    lines = Lines(k, layout, block, words.dtype, margin=items)
+    lines = LineTile(k, tiling, block, words.dtype, margin=items)
     start = k.let(cast("int64", tile) * k.size(useful))
     origin = k.let(start - k.size(drift))
     lines.load(
@@ -60,12 +60,12 @@ def bands(dialect: GpuDialect, windows: Windows, threads: int, items: int, width
     first = k.let(row * stride + cast("uint32", column))
     early = k.let(first - k.size(drift, "uint32") * stride)
     steps = [stride * const(i, "uint32") for i in range(items)]
-    terms = [x[within(k, early + step, OUTER * N * columns)] for step in steps]
+    terms = [x[clamped(k, early + step, OUTER * N * columns)] for step in steps]
     if lanes == 1:
         terms = [cast(words.dtype, check.term(value)) for value in terms]
         check.report()
-    staging = Staging(k, words.dtype, items, margin=items * width, pitch=width)
-    results = Sliding(words, staging).stages(terms, [start - k.small(drift)])
+    shared = SharedTile(k, words.dtype, items, margin=items * width, pitch=width)
+    results = Sliding(words, shared).stages(terms, [start - k.small(drift)])
     count = smaller(k.small(useful) - rank * items, k.small(N) - start)
     count = k.let(select(column < k.small(columns), count, 0))
     for i, (step, result) in enumerate(zip(steps, results, strict=True)):

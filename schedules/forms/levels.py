@@ -29,7 +29,7 @@ LONGEST_RUN = 4096
 """The most elements that a template puts in a run. An expression's runs may be no shorter."""
 
 
-class Runs:
+class Levels:
     """With `running`, there is a total for each run: that of the runs before it."""
 
     def __init__(self, outputs: Sequence[te.Tensor], *, running: bool) -> None:
