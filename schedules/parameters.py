@@ -53,6 +53,10 @@ _GPU: Mapping[str, Space] = {
         "dense": {"threads": _THREADS, "vector": _VECTOR, "unroll": (2, 1, 4)},
         "strided": {"threads": _THREADS},
     },
+    "line": {
+        "line rows": {"threads": (64, 32, 128, 256), "unroll": (4, 8, 2)},
+        "line columns": {"threads": (256, 512, 1024), "width": (16, 8, 32), "unroll": (8, 4, 2)},
+    },
     "reduction": {
         "quads": {"threads": _THREADS, "unroll": (8, 4, 16)},
         "short": {"threads": _THREADS, "unroll": (4, 2, 8)},
@@ -106,6 +110,10 @@ _NEAR = (512, 0, 1024, 2048)
 
 _CPU: Mapping[str, Space] = {
     "elementwise": {"dense": {"unroll": (4, 2, 1), "prefetch": (0, 1024, 4096)}, "strided": {}},
+    "line": {
+        "line rows": {"unroll": (2, 1, 4), "prefetch": _PREFETCH},
+        "line columns": {"unroll": (2, 1, 4), "prefetch": (256, 0, 128, 512)},
+    },
     "reduction": {
         "short": {"unroll": (1, 2), "prefetch": _PREFETCH},
         "many rows": {"unroll": (4, 8), "prefetch": _NEAR},
@@ -147,7 +155,7 @@ def space(kind: str, family: str) -> Space:
 
 
 def settings(kind: str, family: str, tuned: Settings) -> dict[str, dict[str, int]]:
-    """The defaults, overridden by `tuned`."""
+    """The defaults, overridden by `tuned`. Other families' regimes in it are passed over."""
     return {
         regime: {name: choices[0] for name, choices in declared.items()}
         | dict(tuned.get(regime, {}))

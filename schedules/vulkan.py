@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tvm.target import Target
 
 from .builder import halves
@@ -19,7 +21,12 @@ class VulkanDialect(GpuDialect):
         return halves.to_float16(k, value)
 
 
+_MAX_ITERATIONS = 65_000
+"""Mesa's lavapipe silently ends a thread's loops once they have run 65,535 times between them."""
+
+
 def dialect(arch: str) -> GpuDialect:
+    vulkan = partial(VulkanDialect, Target("vulkan"), max_iterations=_MAX_ITERATIONS)
     if arch == "subgroup32":
-        return VulkanDialect(Target("vulkan"), warp=32, shared_bytes=48 * 1024, max_threads=1024)
-    return VulkanDialect(Target("vulkan"), warp=1, shared_bytes=32 * 1024, max_threads=256)
+        return vulkan(warp=32, shared_bytes=48 * 1024, max_threads=1024)
+    return vulkan(warp=1, shared_bytes=32 * 1024, max_threads=256)

@@ -26,7 +26,7 @@ from tvmkern.language.kernel import Kernel
 from tvmkern.schedules.forms import stages
 
 def evaluate(name, x, shape, **scalars):
-    outputs = expression(Kernel(*name.split(".")))
+    outputs = expression(Kernel(*name.split(".")))(4096)
     (result,), free = stages.results(outputs), {}
     for tensor in stages.upstream(outputs):
         for body in getattr(tensor.op, "body", ()):

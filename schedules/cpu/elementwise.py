@@ -33,7 +33,7 @@ def _dense(dialect: CpuDialect, op: Pointwise, p: Parameters, work: Size) -> Tas
     held = {name: Cell(k, splat(buffers[name][starts[name]], lanes)) for name in op.inputs}
     for i, width in k.vectors(k.let(smaller(k.size(COLUMNS) - first, block)), lanes):
         if width == 1:
-            op.element(k, starts, first + i)
+            op.element(k, starts, {x: (first + i) * k.size(stride(x)) for x in starts})
             continue
         for name, cell in held.items():
             with k.when(k.size(stride(name)) > 0):
@@ -52,5 +52,5 @@ def _strided(dialect: CpuDialect, op: Pointwise, work: Size) -> Tasks:
     piece, row = k.split(k.task, k.size(ROWS))
     starts = op.row_starts(k, row)
     with k.loop(piece * block, smaller((piece + 1) * block, k.size(COLUMNS))) as column:
-        op.element(k, starts, column)
+        op.element(k, starts, {x: column * k.size(stride(x)) for x in starts})
     return k

@@ -11,7 +11,19 @@ from tvm.target import Target
 
 from ..builder.formula import UNITS, Size, clamp, least, round_up
 from ..builder.kernel import Buffer, Cell, Dialect, KernelBuilder, sequence
-from ..builder.values import Expr, cast, const, dtype_of, itemsize, lanes_of, reinterpret, smaller
+from ..builder.values import (
+    Expr,
+    cast,
+    const,
+    dtype_of,
+    itemsize,
+    lanes_of,
+    nonzero,
+    reinterpret,
+    smaller,
+    splat,
+    stored_as,
+)
 
 _BYTES_PER_THREAD = 1 << 20
 """Less work than this does not pay for waking a thread."""
@@ -46,6 +58,10 @@ class CpuDialect(Dialect):
     def lanes(self, dtype: str, unroll: int = 1) -> int:
         """How many elements `unroll` vectors hold; halves count as the float32 they become."""
         return self.vector_bytes * unroll // (4 if "float16" in dtype else itemsize(dtype))
+
+    def has_masks(self, dtype: str) -> bool:
+        """Whether one instruction loads or stores just some lanes of a vector."""
+        return self.vector_bytes == 64 or (self.vector_bytes == 32 and itemsize(dtype) >= 4)
 
     def from_float16(self, k: KernelBuilder, bits: Expr) -> Expr:
         if not self.converts_float16:
@@ -137,6 +153,17 @@ class Tasks(KernelBuilder):
             self.emit(
                 tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.prefetch", address, *hints))
             )
+
+    def load_masked(self, buffer: Buffer, index: Expr, mask: Expr) -> Expr:
+        """Consecutive elements. Lanes outside the mask touch no memory, and are 0."""
+        zero = splat(const(0, stored_as(buffer.dtype)), lanes_of(mask))
+        operands = buffer.address(index), mask, zero
+        value = self.let(tirx.call_llvm_intrin(str(zero.ty.dtype), "llvm.masked.load", *operands))
+        return nonzero(value) if buffer.dtype == "bool" else value
+
+    def store_masked(self, buffer: Buffer, index: Expr, value: Expr, mask: Expr) -> None:
+        operands = cast(stored_as(buffer.dtype), value), buffer.address(index), mask
+        self.emit(tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.masked.store", *operands)))
 
     def vectors(self, count: Expr, lanes: int) -> Iterator[tuple[Expr, int]]:
         """Visit each of `count` places once: whole vectors, then single elements."""

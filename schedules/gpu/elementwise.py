@@ -8,7 +8,7 @@ from tvm import te
 
 from ..builder.formula import ceil_div
 from ..builder.kernel import Cells, Route
-from ..builder.values import Expr, cast, const, div, smaller
+from ..builder.values import Expr, cast, const, div, select, smaller
 from ..forms.pointwise import COLUMNS, RANK, ROWS, Pointwise, every, stride
 from ..parameters import Parameters, Settings
 from .workgroup import GpuDialect, Vectors, Workgroup, is_aligned, vector_width
@@ -53,7 +53,7 @@ def _dense(dialect: GpuDialect, op: Pointwise, p: Parameters, width: int) -> Wor
             k,
             [vectors[name].pack([const(0, k.buffer(name, op.dtypes[name]).held)] * width)] * unroll,
         )
-        with k.when(k.size(stride(name)) > 0):
+        with k.when(op.varies(k, name)):
             held.set([vectors[name].fetch(bases[name] + smaller(i, count - 1)) for i in places])
         with k.otherwise():
             constant = k.buffer(name, op.dtypes[name])[starts[name]]
@@ -72,7 +72,8 @@ def _dense(dialect: GpuDialect, op: Pointwise, p: Parameters, width: int) -> Wor
     with k.when(count < step):
         column = k.let((first + count) * width + k.thread)
         with k.when(column < k.size(COLUMNS)):
-            op.element(k, starts, column)
+            moves = {name: select(op.varies(k, name), column, 0) for name in op.inputs}
+            op.element(k, starts, moves | {"out": column})
     return k
 
 
@@ -82,5 +83,6 @@ def _strided(dialect: GpuDialect, op: Pointwise, p: Parameters) -> Workgroup:
     index = k.let(k.task * threads + k.thread)
     with k.when(index < k.size(ROWS * COLUMNS)):
         row, column = k.split(index, k.size(COLUMNS))
-        op.element(k, op.row_starts(k, row), column)
+        moves = {name: column * k.size(stride(name)) for name in op.dtypes}
+        op.element(k, op.row_starts(k, row), moves)
     return k

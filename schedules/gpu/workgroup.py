@@ -50,6 +50,8 @@ class GpuDialect(Dialect):
     max_threads: int
     pairs: bool = False
     """Whether one instruction takes the minimum or maximum of both halves of a word."""
+    max_iterations: int | None = None
+    """How many steps all of a thread's loops may take between them, if there is a limit."""
 
     def function(self, kernel: KernelBuilder) -> tirx.PrimFunc:
         assert isinstance(kernel, Workgroup)

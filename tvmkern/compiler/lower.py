@@ -1,48 +1,80 @@
-"""One kernel of the catalogue, scheduled for a target and packed with its launch plan."""
+"""A tensor expression, scheduled for a target and packed with its launch plan."""
 
 from __future__ import annotations
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Mapping
+from functools import cache, partial
 from typing import Any
 
 import tvm_ffi
-from tvm import te, tirx
+from tvm import tirx
 
-from ..expressions import baselines
-from ..expressions.compose import express
+from ..expressions import baselines, compose
+from ..expressions.scope import LONGEST_RUN
 from ..language.kernel import Kernel
-from ..schedules import parameters
+from ..schedules import forms, parameters
 from ..schedules.builder import kernel as builder
 from ..schedules.builder.formula import Table, most
 from ..schedules.forms import stages
+from ..schedules.forms.pointwise import is_elementwise
+from ..schedules.general import cpu as general_cpu
+from ..schedules.general import gpu as general_gpu
+from ..schedules.general.problems import Express
 from ..store.cache import Spec
 from ..store.catalogue import ROWS
 from ..store.module import Module
+from ..store.targets import Target
 
 
-def expression(kernel: Kernel) -> Sequence[te.Tensor]:
-    if kernel.op in ROWS and ROWS[kernel.op].file == "baselines":
-        return getattr(baselines, kernel.op)(kernel.dtype, kernel.result)  # type: ignore[no-any-return]
-    return express(kernel.graph)
-
-
-def compile_module(spec: Spec) -> bytes:
-    """The module's file."""
+def compile_module(spec: Spec, *, templates: bool = True) -> bytes:
+    """The file of a kernel's module."""
     kernel, target, tuned, origins = spec
+    facts: dict[str, Any] = {"kernel": str(kernel), "tuned": origins}
+    facts |= {"graph": kernel.text} if kernel.text else {}
+    return compile_expression(expression(kernel), target, tuned, templates=templates, facts=facts)
+
+
+def expression(kernel: Kernel) -> Express:
+    if kernel.op in ROWS and ROWS[kernel.op].file == "baselines":
+        return lambda run: getattr(baselines, kernel.op)(kernel.dtype, kernel.result)
+    return partial(compose.express, kernel.graph)
+
+
+def compile_expression(
+    express: Express,
+    target: Target,
+    tuned: parameters.Settings | None = None,
+    *,
+    templates: bool = True,
+    facts: Mapping[str, Any] | None = None,
+) -> bytes:
+    """The file of a module for any tensor expression. `facts` go into its header.
+
+    A template takes an expression whose whole form it has checked; the general schedule takes the
+    rest, and without `templates` everything. The header's "family" names the canonical problem.
+    """
+    express = cache(express)
     schedule = importlib.import_module(f"..schedules.{target.kind}", __package__)
     backend = importlib.import_module(f".{target.kind}", __package__)
-    outputs, family = expression(kernel), kernel.family
-    settings = parameters.settings(target.kind, family, tuned)
-    dialect = schedule.dialect(target.arch)
-    routes = schedule.FAMILIES[family](dialect, outputs, settings)
+    outputs, dialect = express(LONGEST_RUN), schedule.dialect(target.arch)
+    if is_elementwise(outputs):
+        family = "elementwise"
+    else:
+        family = (forms.claim(outputs) if templates else None) or "line"
+    settings = parameters.settings(target.kind, family, tuned or {})
+    if templates and family in schedule.FAMILIES:
+        routes = schedule.FAMILIES[family](dialect, outputs, settings)
+    else:
+        general = general_cpu if target.kind == "cpu" else general_gpu
+        routes = general.FAMILIES[family](dialect, express, settings)
 
     plan = _Plan(dialect)
     described = [plan.describe(route) for route in routes]
     code, source, placement, more = backend.generate(plan.functions, dialect.target, target.arch)
     header = {
-        "kernel": str(kernel),
         "target": str(target),
+        "family": family,
         "operands": [
             *sorted(stages.inputs(outputs)),
             *(t.op.name for t in stages.results(outputs)),
@@ -51,11 +83,12 @@ def compile_module(spec: Spec) -> bytes:
         "checked": len(stages.results(outputs)) < len(outputs),
         "scalars": plan.scalars,
         "settings": settings,
-        "tuned": origins,
+        "tuned": {},
         "entries": {name: entry | placement[name] for name, entry in plan.entries.items()},
         "routes": described,
         "formulas": plan.formulas.rows,
         **more,
+        **(facts or {}),
     }
     return Module.encode(header, code, source)
 

@@ -1,0 +1,98 @@
+"""The general schedule for CPUs: threads take lines, and vectors go along or across them."""
+
+from __future__ import annotations
+
+from tvm.s_tir import Schedule
+
+from ..builder.kernel import Route
+from ..cpu.tasks import CpuDialect
+from ..forms.stages import element_type, inputs, results, upstream
+from ..parameters import Parameters, Settings
+from . import problems
+from .fusion import fuse_lines, fuse_maps
+from .lanes import route
+from .nest import LANES, PREFETCH
+from .problems import LONGEST_RUN, Express
+from .seal import Sealed
+from .stages import is_one
+
+_PIECE = 1 << 15
+"""The elements of a long row that make one task."""
+_STRIP = 256
+_MOST_LANES = 64
+"""Along a line. More would only lengthen the merge of a reduction's lanes."""
+
+
+def dense(sealed: Sealed, lanes: int, p: Parameters) -> Schedule:
+    """Maps along consecutive elements."""
+    s, (*rows, column) = fuse_maps(sealed)
+    piece, _, lane = s.split(column, [None, _PIECE // lanes, lanes])
+    for loop in (*rows, piece):
+        s.parallel(loop)
+    s.vectorize(lane)
+    s.annotate(lane, PREFETCH, p["prefetch"])
+    return s
+
+
+def strided(sealed: Sealed) -> Schedule:
+    """Maps down all rows a strip at a time, so that a transposed operand stays in cache."""
+    s, (*rows, column) = fuse_maps(sealed)
+    strip, _ = s.split(column, [None, _STRIP])
+    s.reorder(strip, *rows)
+    for loop in (strip, *rows):
+        s.parallel(loop)
+    return s
+
+
+def rows(sealed: Sealed, lanes: int, p: Parameters) -> Schedule:
+    """A task for each line. Its later passes find it in cache."""
+    s, nests = fuse_lines(sealed)
+    for outer, inner, along in nests:
+        for loop in (*outer, inner):
+            s.parallel(loop)
+        for loop, is_reduction, is_clipped in along:
+            _, lane = s.split(loop, [None, lanes], disable_predication=is_clipped)
+            if is_reduction:
+                s.annotate(lane, LANES, 1)
+            else:
+                s.vectorize(lane)
+            s.annotate(lane, PREFETCH, p["prefetch"])
+    return s
+
+
+def columns(sealed: Sealed, lanes: int, p: Parameters) -> Schedule:
+    """A lane for each line, so that no lanes are ever merged."""
+    s, nests = fuse_lines(sealed)
+    for outer, inner, _ in nests:
+        strip, lane = s.split(inner, [None, lanes])
+        for loop in (*outer, strip):
+            s.parallel(loop)
+        s.vectorize(lane)
+        s.annotate(lane, PREFETCH, p["prefetch"])
+    return s
+
+
+def map_routes(dialect: CpuDialect, express: Express, settings: Settings) -> list[Route]:
+    outputs, p = express(LONGEST_RUN), settings["dense"]
+    consecutive, scattered = problems.maps(outputs)
+    lanes = min(dialect.lanes(element_type(x), p["unroll"]) for x in upstream(outputs))
+    return [
+        route(dialect, consecutive, dense(consecutive.sealed, lanes, p)),
+        route(dialect, scattered, strided(scattered.sealed)),
+    ]
+
+
+def line_routes(dialect: CpuDialect, express: Express, settings: Settings) -> list[Route]:
+    outputs, p, q = express(LONGEST_RUN), settings["line rows"], settings["line columns"]
+    operands = [*inputs(outputs).values(), *results(outputs)]
+    dtypes = [element_type(x) for x in operands if not is_one(x.shape[len(x.shape) // 2])]
+    vector = min(map(dialect.lanes, dtypes), default=dialect.lanes("float32"))
+    along, across = (min(vector * each["unroll"], _MOST_LANES) for each in (p, q))
+    by_rows, by_columns = problems.rows(express, along), problems.columns(express, 1)
+    return [
+        route(dialect, by_rows, rows(by_rows.sealed, along, p)),
+        route(dialect, by_columns, columns(by_columns.sealed, across, q)),
+    ]
+
+
+FAMILIES = {"elementwise": map_routes, "line": line_routes}

@@ -1,0 +1,159 @@
+"""Lowering for a CPU, where a vectorised loop's steps are the lanes of every value inside it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+
+from tvm import s_tir, tirx
+
+from ..builder.instantiate import any_lane, fold_lanes
+from ..builder.kernel import Buffer, Cell, Route
+from ..builder.values import (
+    Expr,
+    cast,
+    const,
+    equal,
+    lanes_of,
+    nonzero,
+    ramp,
+    shuffle,
+    smaller,
+    splat,
+)
+from ..cpu.tasks import CpuDialect, Tasks
+from .lower import Address, Combine, Context, Lowering, Values, task_count
+from .nest import Loop, nests
+from .problems import Problem
+
+_SCALAR_COST = 4
+"""How much more a byte costs without vectors, in deciding how many threads to wake."""
+
+
+def route(dialect: CpuDialect, problem: Problem, schedule: s_tir.Schedule) -> Route:
+    launches = []
+    for nest in nests(schedule):
+        lanes = max((x.extent.value for x in nest.loops if x.kind == "vectorized"), default=1)
+        work = problem.traffic * (1 if lanes > 1 else _SCALAR_COST)
+        name = problem.regime.replace(" ", "_")
+        k = Tasks(dialect, name, task_count(nest, problem), work, lanes)
+        launches.append(_Lanes(k, problem).emit(nest))
+    return Route(problem.regime, problem.when, launches)
+
+
+class _Lanes(Lowering):
+    k: Tasks
+
+    def spread(self, loop: Loop, context: Context) -> None:
+        """Whole vectors take a copy of the body that has no mask."""
+        k, lanes = self.k, loop.extent.value
+        context = context.inside(loop, ramp(const(0), lanes))
+        partial = self.masked(self.decidable(loop.conditions, loop.loops[1:]), context)
+        if partial.mask is None or partial.mask.count is None:
+            self.body(loop, partial)
+            return
+        with k.when(partial.mask.count >= lanes):
+            self.body(loop, replace(partial, mask=None))
+        with k.otherwise(), k.when(partial.mask.count > 0):
+            self.body(loop, partial)
+
+    def merge(self, state: Values, loop: Loop, combine: Combine) -> Values:
+        while half := lanes_of(state[0]) // 2:
+            low, high = (
+                [self.k.let(shuffle([x], range(first, first + half))) for x in state]
+                for first in (0, half)
+            )
+            state = [splat(x, half) for x in combine(low, high)]
+        return state
+
+    def largest(self, count: Expr) -> Expr:
+        return fold_lanes(self.k, count, tirx.Max, 1)
+
+    def if_any(self, condition: Expr, context: Context) -> AbstractContextManager[None]:
+        return self.k.rarely(any_lane(condition))
+
+    def flag(self, has_failed: Expr) -> None:
+        with self.k.rarely(any_lane(has_failed)):
+            self.k.flag()
+
+    def load(self, buffer: Buffer, address: Address, context: Context) -> Expr:
+        k, index, step, mask = self.k, address.index, address.step, context.mask
+        if lanes_of(index) > 1 or (mask and mask.count is None):
+            return self._gather(buffer, address, context)
+        if isinstance(step, int):
+            if step == 1:
+                return self._consecutive(buffer, index, context)
+            return self._gather(buffer, address, context) if step else buffer[index]
+        value = Cell(k, splat(const(0, buffer.held), context.lanes))
+        with k.when(equal(k.size(step), 1)):
+            value.set(self._consecutive(buffer, index, context))
+        with k.otherwise():
+            value.set(buffer[index])
+            if self.problem.has_any_strides:
+                with k.rarely(nonzero(k.size(step))):
+                    value.set(self._gather(buffer, address, context))
+        return value.get()
+
+    def store(self, buffer: Buffer, address: Address, value: Expr, context: Context) -> None:
+        k, mask, value = self.k, context.mask, splat(value, context.lanes)
+        is_consecutive = context.lanes == 1 or (isinstance(address.step, int) and address.step == 1)
+        if is_consecutive and not mask:
+            buffer[address.index] = value
+        elif is_consecutive and mask and mask.count is not None and self._has_masks(buffer):
+            k.store_masked(buffer, address.index, value, mask.holds)
+        else:
+            staged = k.array(buffer.dtype, context.lanes)
+            staged[0] = value
+            with self._each_lane(address, context) as (lane, index):
+                buffer[index] = staged[lane]
+
+    def _has_masks(self, buffer: Buffer) -> bool:
+        return self.k.dialect.has_masks(buffer.dtype)
+
+    def _consecutive(self, buffer: Buffer, index: Expr, context: Context) -> Expr:
+        if context.mask is None:
+            assert context.vector
+            self.k.prefetch(buffer, index, context.lanes, context.vector.prefetch)
+            return buffer.load(index, context.lanes)
+        if self._has_masks(buffer):
+            return self.k.load_masked(buffer, index, context.mask.holds)
+        return self._gather(buffer, Address(index, 1), context)
+
+    def _gather(self, buffer: Buffer, address: Address, context: Context) -> Expr:
+        """Lane by lane; but indices that were clamped, say, mostly turn out to be consecutive."""
+        k, lanes = self.k, context.lanes
+        staged = k.array(buffer.dtype, lanes)
+
+        def by_lane() -> None:
+            staged[0] = splat(const(0, buffer.held), lanes)
+            with self._each_lane(address, context) as (lane, index):
+                staged[lane] = buffer[index]
+
+        if lanes_of(address.index) == 1 or context.mask:
+            by_lane()
+            return staged.load(0, lanes)
+        first = k.let(shuffle([address.index], [0]))
+        value = Cell(k, splat(const(0, buffer.held), lanes))
+        with k.when(tirx.Not(any_lane(tirx.Not(equal(address.index, ramp(first, lanes)))))):
+            value.set(buffer.load(first, lanes))
+        with k.otherwise():
+            by_lane()
+            value.set(staged.load(0, lanes))
+        return value.get()
+
+    @contextmanager
+    def _each_lane(self, address: Address, context: Context) -> Iterator[tuple[Expr, Expr]]:
+        """A loop over the lanes that count, with each one's index."""
+        k, lanes, mask = self.k, context.lanes, context.mask
+        count, counts, indices = const(lanes), None, None
+        if mask and mask.count is not None:
+            count = smaller(cast("int64", mask.count), count)
+        elif mask:
+            counts = k.array("bool", lanes)
+            counts[0] = splat(mask.holds, lanes)
+        if lanes_of(address.index) > 1:
+            indices = k.array("int64", lanes)
+            indices[0] = address.index
+        with k.loop(0, count) as lane, k.when(counts[lane] if counts else None):
+            yield lane, indices[lane] if indices else address.index + lane * k.size(address.step)

@@ -1,0 +1,392 @@
+"""A scheduled loop nest as one kernel.
+
+Parallel loops become its tasks, and local stages its registers. Conditions, such as those that a
+split leaves, shorten the loops that they can; the rest mask loads, stores and accumulation.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from operator import mul
+
+import tvm_ffi
+from tvm import ir, tirx
+
+from ..builder.formula import Size, most
+from ..builder.instantiate import instantiate
+from ..builder.kernel import Buffer, Cells, KernelBuilder
+from ..builder.values import Expr, cast, const, dtype_of, held_as, lanes_of, ramp, select, splat
+from ..forms.stages import element_type
+from .indices import apply, formula, slopes
+from .nest import Block, Condition, Loop, sealed_call, variables
+from .problems import Problem
+from .stages import Stage
+
+Values = list[Expr]
+"""A stage's value: one for each of its tensors."""
+Combine = Callable[[Values, Values], Values]
+
+_FAR = 1 << 30
+"""Beyond the end of any tile, and within 32 bits."""
+
+
+@dataclass(frozen=True)
+class Mask:
+    """Which lanes count, or on a GPU whether this thread does."""
+
+    holds: Expr
+    count: Expr | None = None
+    """If they are the first so many lanes, that number."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where in the nest a statement stands."""
+
+    values: dict[Expr, Expr] = field(default_factory=dict)
+    """Of the loops' variables."""
+    tile: tuple[Loop, ...] = ()
+    """The unrolled, vectorised and thread loops among them."""
+    settled: frozenset[Condition] = frozenset()
+    """Conditions that hold, or that the mask has taken in."""
+    mask: Mask | None = None
+    known: dict[tvm_ffi.StructuralKey, Values] = field(default_factory=dict, init=False)
+    """What the statement has loaded and computed already."""
+
+    def at(self, values: dict[Expr, Expr]) -> Context:
+        return replace(self, values=self.values | values)
+
+    def inside(self, loop: Loop, value: Expr) -> Context:
+        return replace(self, values=self.values | {loop.var: value}, tile=(*self.tile, loop))
+
+    @property
+    def vector(self) -> Loop | None:
+        return next((loop for loop in self.tile if loop.kind == "vectorized"), None)
+
+    @property
+    def lanes(self) -> int:
+        return int(self.vector.extent.value) if self.vector else 1
+
+
+@dataclass(frozen=True)
+class Address:
+    """An index into flat memory: of the first lane, with the step to the next; or of each lane."""
+
+    index: Expr
+    step: Size = 0
+
+
+def task_loops(nest: Loop) -> list[Loop]:
+    """The outermost loops, which together count a kernel's tasks."""
+    loops = [nest]
+    while isinstance(inner := loops[-1].body[0], Loop) and inner.kind.startswith(_TASKS):
+        loops.append(inner)
+    return loops
+
+
+_TASKS = ("parallel", "blockIdx")
+
+
+def extent_of(loop: Loop, problem: Problem) -> Size:
+    extent = formula(loop.extent, problem.known)
+    return max(extent, 0) if isinstance(extent, int) else most(extent, 0)
+
+
+def task_count(nest: Loop, problem: Problem) -> Size:
+    return reduce(mul, (extent_of(loop, problem) for loop in task_loops(nest)))
+
+
+class Lowering(ABC):
+    """Emits a nest into `k`. A subclass says what lanes or threads do."""
+
+    def __init__(self, k: KernelBuilder, problem: Problem) -> None:
+        self.k, self.problem = k, problem
+        self._stages = {stage.name: stage for stage in problem.sealed.stages.all}
+        self._inputs = {t.op.name: element_type(t) for t in problem.sealed.stages.inputs}
+        self._registers: dict[str, Values] = {}
+        self._accumulators: dict[str, Cells] = {}
+        self._delayed: list[Callable[[], None]] | None = None
+
+    @abstractmethod
+    def spread(self, loop: Loop, context: Context) -> None:
+        """Emit a loop whose steps are lanes or threads."""
+
+    @abstractmethod
+    def merge(self, state: Values, loop: Loop, combine: Combine) -> Values:
+        """Combine the states of such a loop's lanes or threads."""
+
+    @abstractmethod
+    def if_any(self, condition: Expr, context: Context) -> AbstractContextManager[None]:
+        """A rare branch, which all lanes or threads take if one must."""
+
+    @abstractmethod
+    def load(self, buffer: Buffer, address: Address, context: Context) -> Expr: ...
+
+    @abstractmethod
+    def store(self, buffer: Buffer, address: Address, value: Expr, context: Context) -> None: ...
+
+    @abstractmethod
+    def flag(self, has_failed: Expr) -> None: ...
+
+    def largest(self, count: Expr) -> Expr:
+        """Of its lanes."""
+        return count
+
+    # Loops
+
+    def emit(self, nest: Loop) -> KernelBuilder:
+        k, (first, *others) = self.k, task_loops(nest)
+        rest, values = k.task, {}
+        for loop in reversed(others):
+            extent, values[loop.var] = extent_of(loop, self.problem), const(0)
+            if not (isinstance(extent, int) and extent <= 1):
+                rest, values[loop.var] = (k.let(cast("int64", x)) for x in k.divide(rest, extent))
+        self.body([first, *others][-1], Context(values | {first.var: rest}))
+        return k
+
+    def body(self, loop: Loop, context: Context) -> None:
+        for node in loop.body:
+            if isinstance(node, Block):
+                self._block(node, self.masked(node.conditions, context))
+            elif block := next((x for x in node.blocks if self._starts_at(x, node)), None):
+                self._reduction(block, node, context)
+            else:
+                self._loop(node, context)
+
+    def _starts_at(self, block: Block, loop: Loop) -> bool:
+        return loop.var in block.reduced and block.name not in self._accumulators
+
+    def _loop(self, loop: Loop, context: Context) -> None:
+        if loop.kind == "serial":
+            self._serial(loop, context)
+        elif loop.kind == "unrolled":
+            self._unrolled(loop, context)
+        else:
+            self.spread(loop, context)
+
+    def _serial(self, loop: Loop, context: Context) -> None:
+        """It ends at the last step in which anything counts."""
+        k, extent = self.k, extent_of(loop, self.problem)
+        if isinstance(extent, int) and extent == 1:
+            self.body(loop, context.at({loop.var: const(0)}))
+            return
+        steps, inner = self.index(loop.extent, context), [each.var for each in loop.loops]
+        start = context.at(dict.fromkeys(inner, const(0)))
+        for condition in loop.conditions:
+            index, limit = condition.key.a, condition.key.b
+            growth = slopes(index, inner)
+            if not growth or growth[0] <= 0 or min(growth) < 0 or variables(limit) & set(inner):
+                continue
+            room = k.let(self.index(limit - index, start))
+            needed = apply(k, tirx.FloorDiv, self.largest(room) + (growth[0] - 1), const(growth[0]))
+            steps = tirx.Min(steps, needed)
+            if lanes_of(room) == 1 and not any(growth[1:]):
+                context = replace(context, settled=context.settled | {condition})
+        with k.loop(0, steps) as step:
+            self.body(loop, context.at({loop.var: step}))
+
+    def _unrolled(self, loop: Loop, context: Context) -> None:
+        """Its stores come last. A compiler could not move a load above one: they may alias."""
+        self._delayed = []
+        for step in range(loop.extent.value):
+            self.body(loop, context.inside(loop, const(step)))
+        delayed, self._delayed = self._delayed, None
+        for store in delayed:
+            store()
+
+    def _reduction(self, block: Block, loop: Loop, context: Context) -> None:
+        """`loop` is the outermost of those that the block reduces over."""
+        k, stage = self.k, self._stages[block.name]
+        shared = [
+            each
+            for each in loop.loops
+            if each.var in block.reduced and each.kind not in ("serial", "unrolled")
+        ]
+        lanes = max([context.lanes, *(x.extent.value for x in shared if x.kind == "vectorized")])
+        identity = [x for op in stage.ops for x in op.body[0].combiner.identity_element]
+        identity = instantiate(k, identity)
+        context = self.masked(self.decidable(block.conditions, loop.loops), context)
+
+        def reduced() -> Values:
+            self._accumulators[block.name] = Cells(k, [splat(x, lanes) for x in identity])
+            self._loop(loop, context)
+            state = self._accumulators.pop(block.name).get()
+            for each in shared:
+                state = self.merge(state, each, partial(self._combine, stage))
+            return state
+
+        if block.guard is None:
+            self._deliver(block, reduced(), context)
+            return
+        result = Cells(k, [splat(x, context.lanes) for x in identity])
+        with self.if_any(self._counting(self.values(block.guard, context)[0], context), context):
+            result.set(reduced())
+        self._deliver(block, result.get(), context)
+
+    # Conditions
+
+    def decidable(self, conditions: Sequence[Condition], inner: Sequence[Loop]) -> list[Condition]:
+        """Those that do not wait for any of the `inner` loops."""
+        unknown = {loop.var for loop in inner}
+        return [each for each in conditions if not variables(each.key) & unknown]
+
+    def masked(self, conditions: Sequence[Condition], context: Context) -> Context:
+        for condition in conditions:
+            if condition not in context.settled:
+                mask, outer = self._mask(condition.key, context), context.mask
+                if outer:
+                    counts = [each.count for each in (mask, outer) if each.count is not None]
+                    count = self.k.let(tirx.Min(*counts)) if len(counts) == 2 else None
+                    mask = Mask(self.k.let(_both(mask.holds, outer.holds)), count)
+                context = replace(context, mask=mask, settled=context.settled | {condition})
+        return replace(context)
+
+    def _mask(self, comparison: Expr, context: Context) -> Mask:
+        """Places within a tile are compared in 32 bits, against the room that is left for it."""
+        k, tile = self.k, [loop.var for loop in context.tile]
+        growth = slopes(comparison.a - comparison.b, tile) if tile else None
+        if not growth or min(growth) < 0:
+            a, b = (self.index(side, context) for side in (comparison.a, comparison.b))
+            return Mask(k.let(apply(k, tirx.LT, a, b)))
+        start = context.at(dict.fromkeys(tile, const(0)))
+        room = self.index(comparison.b - comparison.a, start)
+        room = apply(k, tirx.Max, apply(k, tirx.Min, room, const(_FAR)), const(0))
+        room, place, rising = k.let(cast("int32", room)), const(0, "int32"), []
+        for loop, slope in zip(context.tile, growth, strict=True):
+            if slope and loop is context.vector:
+                place += ramp(const(0, "int32"), context.lanes) * slope
+            elif slope:
+                place += cast("int32", context.values[loop.var]) * slope
+            rising += [(loop, slope)] if slope else []
+        is_prefix = rising == [(context.vector, 1)] and lanes_of(room) == 1
+        return Mask(k.let(apply(k, tirx.LT, place, room)), room if is_prefix else None)
+
+    def _counting(self, condition: Expr, context: Context) -> Expr:
+        return _both(condition, context.mask.holds) if context.mask else condition
+
+    # Blocks
+
+    def _block(self, block: Block, context: Context) -> None:
+        values = self.values(block.value, context)
+        if not block.reduced:
+            self._deliver(block, values, context)
+            return
+        cells = self._accumulators[block.name]
+        old = cells.get()
+        new = self._combine(self._stages[block.name], old, values)
+        if context.mask:
+            new = [select(context.mask.holds, *pair) for pair in zip(new, old, strict=True)]
+        cells.set(new)
+
+    def _combine(self, stage: Stage, a: Values, b: Values) -> Values:
+        combined: Values = []
+        for op in stage.ops:
+            combiner, own = (
+                op.body[0].combiner,
+                slice(len(combined), len(combined) + op.num_outputs),
+            )
+            operands = zip([*combiner.lhs, *combiner.rhs], [*a[own], *b[own]], strict=True)
+            combined += instantiate(self.k, combiner.result, variables=operands)
+        return combined
+
+    def _deliver(self, block: Block, values: Values, context: Context) -> None:
+        if block.is_local:
+            self._registers[block.name] = values
+        elif self._delayed is not None:
+            self._delayed.append(partial(self._write, block, values, context))
+        else:
+            self._write(block, values, context)
+
+    def _write(self, block: Block, values: Values, context: Context) -> None:
+        address = self._address(block.name, block.indices, context)
+        for buffer, value in zip(self._buffers(block.name), values, strict=True):
+            if buffer is None:
+                self.flag(self._counting(value, context))
+            else:
+                self.store(buffer, address, value, context)
+
+    # Values
+
+    def values(self, node: Expr, context: Context) -> Values:
+        """Of a load or a seal; or of an index, as a tuple of one."""
+        if not isinstance(node, ir.Call | ir.expr.TensorLoad):
+            return [self.k.let(self.index(node, context))]
+        key = tvm_ffi.StructuralKey(node)
+        if key not in context.known:
+            read = self._open if isinstance(node, ir.Call) else self._read
+            context.known[key] = read(node, context)
+        return context.known[key]
+
+    def index(self, node: Expr, context: Context) -> Expr:
+        if isinstance(node, tirx.IntImm):
+            return const(node.value)
+        if isinstance(node, ir.Var):
+            if node in context.values:
+                return context.values[node]
+            if node.name in self.problem.known:
+                return const(self.problem.known[node.name])
+            return cast("int64", self.k.scalar(node.name, self.problem.sealed.scalars[node.name]))
+        if isinstance(node, ir.Call):
+            return self.values(node, context)[0]
+        if isinstance(node, tirx.Cast):
+            return self.index(node.value, context)
+        return apply(self.k, type(node), self.index(node.a, context), self.index(node.b, context))
+
+    def _open(self, call: Expr, context: Context) -> Values:
+        name, arguments = sealed_call(call)
+        seal, given = self.problem.sealed.seals[name], [self.values(x, context) for x in arguments]
+        operands = [
+            (node, self.k.let(cast(held_as(dtype_of(node)), given[argument][field])))
+            for node, argument, field in seal.operands
+        ]
+        return instantiate(self.k, seal.expressions, variables=operands)
+
+    def _read(self, load: Expr, context: Context) -> Values:
+        name = load.source.name.removesuffix("_local")
+        if name in self._registers:
+            return self._registers[name]
+        address = self._address(name, load.indices, context)
+        return [self.load(buffer, address, context) for buffer in self._buffers(name) if buffer]
+
+    def _buffers(self, name: str) -> Iterator[Buffer | None]:
+        """Where each of a stage's tensors is kept. A check is kept nowhere."""
+        k = self.k
+        if name in self._inputs:
+            yield k.buffer(name, self._inputs[name])
+        elif stores := self._stages[name].stores:
+            for tensor in stores:
+                is_check = tensor.op.tag == "check"
+                yield None if is_check else k.buffer(tensor.op.name, element_type(tensor))
+        else:
+            for i, tensor in enumerate(self._stages[name].tensors):
+                yield k.temporary(f"held_{name}_{i}", element_type(tensor), self.problem.size(name))
+
+    def _address(self, name: str, indices: Sequence[Expr], context: Context) -> Address:
+        strides, vector = self.problem.strides(name), context.vector
+
+        def flat(at: Context) -> Expr:
+            total = const(0)
+            for node, stride in zip(indices, strides, strict=True):
+                index = self.index(node, at)
+                if not (isinstance(index, tirx.IntImm) and index.value == 0):
+                    offset = apply(self.k, tirx.Mul, index, self.k.size(stride))
+                    total = apply(self.k, tirx.Add, total, offset)
+            return self.k.let(total)
+
+        growth = [slopes(index, [vector.var]) for index in indices] if vector else []
+        if not vector or not all(growth):
+            return Address(flat(context))
+        first = flat(context.at({vector.var: const(0)}))
+        if lanes_of(first) > 1:  # it depends on what each lane has computed
+            return Address(flat(context))
+        steps = [x * each[0] for x, each in zip(strides, growth, strict=True) if each and each[0]]
+        return Address(first, sum(steps))
+
+
+def _both(a: Expr, b: Expr) -> Expr:
+    lanes = max(lanes_of(a), lanes_of(b))
+    return tirx.And(splat(a, lanes), splat(b, lanes))

@@ -1,0 +1,1 @@
+"""The compiler alone: expressions and graphs, compiled and launched without the planner."""
