@@ -122,7 +122,7 @@ _CPU: Mapping[str, Space] = {
             "unroll": (2, 1),
             "run": (8, 4, 16, 32),
             "strip": (4096, 1024, 16384),
-            "prefetch": (256, 0, 512),
+            "prefetch": (0, 256, 512),
         },
         "channels": {"unroll": (1, 2), "run": (32, 16, 64), "prefetch": _NEAR},
         "direct": {},

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 
-from ..builder.formula import INNER, OUTER, Size, ceil_div, choose, least, round_up
+from ..builder.formula import INNER, OUTER, ceil_div, least, round_up
 from ..builder.instantiate import any_lane
-from ..builder.values import Expr, equal, smaller
+from ..builder.kernel import Buffer
+from ..builder.values import Expr, equal, select, smaller
 from ..forms.fold import Fold, Parts, Run, State, Visit
 from ..parameters import Parameters
 from .slices import deliver, start, work
 from .tasks import CpuDialect, States, Tasks
 
 _HEAVY_STATE = 24
+"""The bytes of a variance's state. Runs are longer for those, so that they merge less often."""
 
 
 def column_lanes(dialect: CpuDialect, fold: Fold, p: Parameters) -> int:
@@ -27,18 +30,28 @@ def down(
     length: Expr,
     position: Callable[[Expr], Expr],
     prefetch: Callable[[Expr], None] | None = None,
+    copy: Buffer | None = None,
 ) -> State:
-    """Each lane's run of `length` elements at their `place`s. The first pass prefetches at each."""
-    x, prefetches = k.buffer("x", fold.dtype), iter([prefetch])
+    """Each lane's run of `length` elements at their `place`s.
+
+    The first pass prefetches at each. With a `copy`, it fills that for the later passes to read.
+    """
+    x, lanes, passes = k.buffer("x", fold.dtype), k.vector, itertools.count()
 
     def walk(visit: Visit) -> None:
-        ask = next(prefetches, None)
+        is_first = next(passes) == 0
         with k.loop(0, length) as j:
-            if ask:
-                ask(j)
-            visit(x.load(place(j), k.vector), j, None)
+            if is_first and prefetch:
+                prefetch(j)
+            if is_first or copy is None:
+                value = x.load(place(j), lanes)
+            else:
+                value = copy.load(j * lanes, lanes)
+            if is_first and copy is not None:
+                copy[j * lanes] = value
+            visit(value, j, None)
 
-    return fold.reduce(k, Run(walk, length, position, k.vector))
+    return fold.reduce(k, Run(walk, length, position, lanes))
 
 
 def merge_into(k: Tasks, fold: Fold, states: States, slot: Expr, found: State) -> None:
@@ -58,9 +71,9 @@ def merge_into(k: Tasks, fold: Fold, states: States, slot: Expr, found: State) -
 def columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
     """A lane for each column. A few rows at a time stream past a strip of states in cache."""
     lanes, strip = column_lanes(dialect, fold, p), p["strip"]
-    run: Size = p["run"]
-    if fold.state_bytes >= _HEAVY_STATE:  # more rows a merge, unless they would share cache sets
-        run = choose((INNER * fold.itemsize).divisible(2048), run, 3 * p["run"] // 2)
+    has_two_passes = bool(fold.passes[1])
+    is_dear_to_merge = has_two_passes and fold.state_bytes >= _HEAVY_STATE
+    height = p["run"] * 3 // 2 if is_dear_to_merge else p["run"]
     strips = ceil_div(INNER, strip)
     k = Tasks(dialect, "columns", OUTER * parts.count * strips, work(fold), lanes)
     states, inner = (
@@ -70,8 +83,10 @@ def columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tas
     rest, which = k.split(k.task, k.size(strips))
     outer, part = k.split(rest, k.size(parts.count))
     first_entry, last_entry, begin, count = parts.bounds(k, part)
-    left, height = k.let(which * strip), k.size(run)
+    x, left = k.buffer("x", fold.dtype), k.let(which * strip)
     width = k.let(smaller(inner - left, strip))
+    # Rows that lie a power of two apart share cache sets, and would be gone before a second pass.
+    copy = k.array(fold.dtype, height * lanes) if has_two_passes else None
 
     def column(slot: Expr) -> Expr:
         """The last vector steps back; it has states of its own, so nothing counts twice."""
@@ -81,13 +96,20 @@ def columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tas
         states[slot] = fold.empty(k, lanes)
     with k.loop(first_entry, last_entry) as entry, k.loop(begin, begin + count, height) as at:
         first, length = start(k, entry, outer, at), k.let(smaller(begin + count - at, height))
+        # After a strip's last run comes the strip beside it, if there is one.
+        goes_down = (at + height < begin + count) | (inner <= strip)
+        next_run = k.let(select(goes_down, height * inner, strip))
         with k.loop(0, width, lanes) as slot:
             top = k.let(first + column(slot))
 
             def prefetch(j: Expr) -> None:
-                k.prefetch(k.buffer("x", fold.dtype), top + j * inner, lanes, p["prefetch"])
+                """This row's next vectors, and the same place in the next run."""
+                k.prefetch(x, top + j * inner, lanes, p["prefetch"])
+                k.prefetch_far(x, top + j * inner + next_run, lanes)
 
-            found = down(k, fold, lambda j: top + j * inner, length, lambda j: at + j, prefetch)
+            found = down(
+                k, fold, lambda j: top + j * inner, length, lambda j: at + j, prefetch, copy
+            )
             merge_into(k, fold, states, slot, found)
     with k.loop(0, width, lanes) as slot:
         deliver(k, fold, parts, states.load(slot, lanes), outer, part, column(slot), lanes)

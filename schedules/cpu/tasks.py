@@ -146,10 +146,18 @@ class Tasks(KernelBuilder):
 
     def prefetch(self, buffer: Buffer, index: Expr, lanes: int, ahead: int) -> None:
         """Ask for the memory `ahead` bytes past that of a load of `lanes` elements."""
+        if ahead:
+            self._prefetch(buffer, index, lanes, ahead, locality=3)
+
+    def prefetch_far(self, buffer: Buffer, index: Expr, lanes: int) -> None:
+        """Ask for `lanes` elements into the second-level cache, where they can wait for longer."""
+        self._prefetch(buffer, index, lanes, 0, locality=2)
+
+    def _prefetch(self, buffer: Buffer, index: Expr, lanes: int, ahead: int, locality: int) -> None:
         size = itemsize(buffer.dtype)
-        for offset in range(0, lanes * size if ahead else 0, _LINE):
+        for offset in range(0, lanes * size, _LINE):
             address = buffer.address(index + (ahead + offset) // size)
-            hints = [const(hint, "int32") for hint in (0, 3, 1)]  # read, keep near, data
+            hints = [const(hint, "int32") for hint in (0, locality, 1)]  # to read, as data
             self.emit(
                 tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.prefetch", address, *hints))
             )
