@@ -4,6 +4,7 @@ import json
 
 from tvmkern.compiler.lower import expression
 from tvmkern.expressions.compose import express
+from tvmkern.expressions.scope import LONGEST_RUN
 from tvmkern.schedules.forms import claim
 from tvmkern.store.catalogue import kernels
 
@@ -12,7 +13,9 @@ from . import by_hand, inlining, mutants
 
 primitives = [kernel for kernel in kernels() if kernel.family != "elementwise"]
 found = {
-    "primitives": {str(each): [each.family, claim(expression(each))] for each in primitives},
+    "primitives": {
+        str(each): [each.family, claim(expression(each)(LONGEST_RUN))] for each in primitives
+    },
     "graphs": {name: claim(express(case.graph)) for name, case in (FUSED | UNFIT).items()},
     "mutants": mutants.claims(),
     "refusals": by_hand.refusals(),
