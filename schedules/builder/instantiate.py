@@ -108,6 +108,8 @@ class _Rebuild:
 
     def _build(self, node: Any) -> Expr:
         kind = type(node)
+        if kind in (tirx.Add, tirx.Sub, tirx.Mul) and dtype_of(node).startswith("uint"):
+            return self.k.dialect.wrapping(kind, *self._alike(node.a, node.b))
         if kind in _BINARY:
             if dtype_of(node) == "bool":
                 kind = _LOGICAL.get(kind, kind)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
@@ -54,6 +54,10 @@ class Dialect(ABC):
 
     @abstractmethod
     def sqrt(self, value: Expr) -> Expr: ...
+
+    def wrapping(self, node: Callable[[Expr, Expr], Expr], a: Expr, b: Expr) -> Expr:
+        """An `Add`, `Sub` or `Mul` of unsigned integers, which may wrap."""
+        return node(a, b)
 
     def is_nan(self, value: Expr) -> Expr:
         return tirx.isnan(value)

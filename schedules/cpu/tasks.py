@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -54,6 +54,17 @@ class CpuDialect(Dialect):
 
     def sqrt(self, value: Expr) -> Expr:
         return tirx.call_llvm_pure_intrin(str(value.ty.dtype), "llvm.sqrt", value)
+
+    def wrapping(self, node: Callable[[Expr, Expr], Expr], a: Expr, b: Expr) -> Expr:
+        """TVM tells LLVM that words of 32 bits or more never wrap, so `0 - a` would become 0.
+
+        At twice the width they truly do not, and LLVM narrows the operation again.
+        """
+        dtype = dtype_of(a)
+        if itemsize(dtype) < 4:
+            return node(a, b)
+        wide = f"{'int' if node is tirx.Sub else 'uint'}{16 * itemsize(dtype)}"
+        return cast(dtype, node(cast(wide, a), cast(wide, b)))
 
     def lanes(self, dtype: str, unroll: int = 1) -> int:
         """How many elements `unroll` vectors hold; halves count as the float32 they become."""

@@ -45,6 +45,8 @@ FUSED = {
         graph("uint8", "convert:float32 0", "negative:float32 1", "argmin:int64 2"),
         lambda x: x.argmax(1),
     ),
+    "max(-integers)": Case(graph("int32", "negative 0", "max 1"), lambda x: -x.min(1)),
+    "sum(-words)": Case(graph("uint64", "negative 0", "sum 1"), lambda x: (-x).sum(1)),
     "sum(bytes * bytes)": Case(
         graph("uint8", "multiply 0 0", "sum:uint64 1"), lambda x: (x * x).sum(1)
     ),

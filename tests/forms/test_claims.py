@@ -128,3 +128,8 @@ def test_a_stage_is_inlined_at_the_indices_that_it_is_read_at(found):
         "a reduction": "nothing supplies the reduction sums",
         "another input": "nothing supplies the input other",
     }
+
+
+def test_tvm_still_needs_unsigned_arithmetic_widened(found):
+    """When this fails, `CpuDialect.wrapping` can go."""
+    assert found["said not to wrap"]

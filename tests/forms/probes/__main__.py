@@ -9,7 +9,7 @@ from tvmkern.schedules.forms import claim
 from tvmkern.store.catalogue import kernels
 
 from ..graphs import FUSED, UNFIT
-from . import by_hand, inlining, mutants
+from . import by_hand, inlining, mutants, wrapping
 
 primitives = [kernel for kernel in kernels() if kernel.family != "elementwise"]
 found = {
@@ -21,5 +21,6 @@ found = {
     "refusals": by_hand.refusals(),
     "short cuts": by_hand.short_cuts(),
     "inlining": inlining.outcomes(),
+    "said not to wrap": wrapping.is_said_not_to_wrap(),
 }
 print(json.dumps(found))
