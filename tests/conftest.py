@@ -31,6 +31,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: exhaustive or emulated; runs only with --full")
+    config.addinivalue_line("markers", "smoke: runs on an emulated device even without --full")
     config.addinivalue_line("markers", "large: needs about 10 GiB; runs only with --large")
     config.addinivalue_line("markers", "sanitize: a quick sample of each family and regime")
 

@@ -1,87 +1,93 @@
-"""From a public function's arguments to its results.
+"""From a call's arguments to its results, by way of one cache of plans.
 
-A family's `compute(site, out, *views, *options)` is plain eager code. When a call has a
-shortcut, that is remembered by the inputs' layouts, and the next such call skips to the launch.
+A call is traced and planned only if no earlier one had the same options and operands that lay
+alike. One on plain arrays, with no `out` or `device`, finds its plan before anything is checked.
 """
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._errors import BundleError, DeviceError, KernelNotBuiltError
+from ._errors import BundleError, DeviceError, KernelNotBuiltError, warn
 from .arrays import tensors
 from .arrays.array import Array, check_dtype
-from .arrays.operands import Adopted, SiteKind, VisitSite, adopt, gather, home_of
+from .arrays.operands import VisitContext, adopt, backend_for, gather, home_of
 from .language import dtypes
+from .language.definition import PLACEMENT, ArrayType, Definition, Trace
+from .planning import calls, copies
+from .planning.calls import BoundPlan
+from .planning.planner import CheckFailedError, Modules, Planner, check_out
 from .runtime import devices, loading
 from .runtime.backend import Backend
-from .runtime.devices import Device
-from .runtime.dry_run import DryRun
+from .runtime.context import MISSED, Context, Repeat
 from .runtime.layout import CleanCopy, View, address_of
-from .runtime.shortcuts import MISSED, Shortcut, shortcut_for
-from .runtime.site import Site, check_out
+from .runtime.plan import Plan
 from .runtime.streams import hand_over, keep_borrowed
 from .store import advice
 
-Compute = Callable[..., Any]
-"""Returns a view, or a tuple of views and plain values."""
+Route = Callable[[Sequence[Any], Mapping[str, Any], Hashable], Any]
+"""Makes a call that has no cached plan. It is given the key under which to leave one, or None."""
 
-_MAX_SHORTCUTS = 4096
-_shortcuts: dict[Any, Shortcut] = {}
-os.register_at_fork(after_in_child=_shortcuts.clear)
-
-
-class Rehearse(NamedTuple):
-    """Stands in for a call's first operand to have the call planned on another kind of site."""
-
-    operand: Any
-    site: SiteKind
+_MAX_PLANS = 4096
+_PLAIN = (int, float, str, type(None), type, np.dtype, np.generic)
 
 
-class RehearsedError(Exception):
-    """Carries a rehearsed call's site out through the public function."""
+class _Cached(NamedTuple):
+    plan: BoundPlan
+    assemble: Callable[..., Any]
 
 
-def dispatch(
-    compute: Compute,
-    operands: tuple[Any, ...],
-    options: tuple[Any, ...],
-    out: Any,
-    device: Device | str | None,
-) -> Any:
-    """The options' types are remembered too, since `axis=1.0` equals `axis=1`."""
-    if out is not None or device is not None:
-        return _call(compute, operands, options, out, device, None)
-    types: Any = (*map(type, options),)
-    if tuple in types:
-        types = (*[(*map(type, each),) if type(each) is tuple else type(each) for each in options],)
-    key: Any = (compute, options, types)
-    addresses = []
-    for x in operands:
-        if type(x) is Array:
-            view = x._view
-            addresses.append(address := view.address)
-            key = (key, view.backend, view.layout, address & 15)
-        elif type(x) is np.ndarray:
-            addresses.append(address := address_of(x))
-            key = (key, x.shape, x.strides, x.dtype, address & 7)
-        elif found := _fingerprint(x):
-            addresses.append(address := found[0])
-            key = (key, found[1], address & 15)
-        else:
-            return _call(compute, operands, options, None, None, None)
-    try:
-        shortcut = _shortcuts.get(key)
-    except TypeError:  # an option cannot be hashed
-        shortcut = key = None
-    if shortcut and (result := shortcut(addresses, operands)) is not MISSED:
-        return result
-    return _call(compute, operands, options, None, None, key)
+_plans: dict[Hashable, Any] = {}
+"""A `_Cached` by the views that a call's operands became; a `Repeat` by the operands themselves."""
+os.register_at_fork(after_in_child=_plans.clear)
+
+
+def repeating(definition: Definition, route: Route) -> Callable[..., Any]:
+    """The function that users call. It runs for every small call, so it spares every step that
+    Python would charge for."""
+    count, ndarray = len(definition.operands), np.ndarray
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        options = args[count:]
+        key: Any = definition
+        if options or kwargs:  # their types count too, since `axis=1.0` equals `axis=1`
+            values = (*options, *kwargs.values())
+            types = (*map(type, values),)
+            key = (key, values, _types(values) if tuple in types else types, *kwargs)
+        addresses = []
+        for x in args[:count]:
+            if type(x) is Array:
+                view = x._view
+                addresses.append(address := view.address)
+                key = (key, view.backend, view.layout, address & 15)
+            elif type(x) is ndarray:
+                addresses.append(address := address_of(x))
+                key = (key, x.shape, x.strides, x.dtype, address & 7)
+            elif found := _fingerprint(x):
+                addresses.append(address := found[0])
+                key = (key, found[1], address & 15)
+            elif type(x) is int:
+                key = (key, x)
+            else:
+                return route(args, kwargs, None)
+        try:
+            repeat: Repeat | None = _plans.get(key)
+        except TypeError:  # an option cannot be hashed
+            repeat = key = None
+        if repeat and (result := repeat(addresses, args)) is not MISSED:
+            return result
+        return route(args, kwargs, key if len(args) >= count else None)
+
+    return call
+
+
+def _types(values: Sequence[Any]) -> tuple[Any, ...]:
+    return (*[(*map(type, each),) if type(each) is tuple else type(each) for each in values],)
 
 
 def _fingerprint(x: Any) -> tuple[int, tuple[Any, ...]] | None:
@@ -98,98 +104,159 @@ def _fingerprint(x: Any) -> tuple[int, tuple[Any, ...]] | None:
     return None
 
 
-def _address(x: Any) -> int | None:
-    if type(x) is Array:
-        return x._view.address
-    return address_of(x) if type(x) is np.ndarray else (_fingerprint(x) or (None,))[0]
+def _is_plain(option: Any) -> bool:
+    """Whether it is a value for good, unlike an array."""
+    return all(map(_is_plain, option)) if type(option) is tuple else isinstance(option, _PLAIN)
 
 
-def _call(
-    compute: Compute,
-    operands: tuple[Any, ...],
-    options: tuple[Any, ...],
-    out: Any,
-    device: Device | str | None,
-    key: Any,
-) -> Any:
-    first, kind = operands[0] if isinstance(operands[0], Rehearse) else (operands[0], None)
-    adopted = [adopt(x) for x in (first, *operands[1:])]
-    if devices.is_open_choice(device) and home_of(adopted).view.backend.kind == "cpu":
-        device = str(devices.best(lambda gpu: _can_run(gpu, compute, adopted, options)))
-    site, views = gather(adopted, device, kind)
-    try:
-        if kind:
-            compute(site, None, *views, *options)
-            raise RehearsedError(site)
-        if out is not None:
-            return _call_into(out, site, views, lambda to: compute(site, to, *views, *options))
-        result = compute(site, None, *views, *options)
-    except KernelNotBuiltError as error:
-        if miss := advice.miss_of(error):
-            raise miss._replace(dtypes=[view.dtype for view in views]).error() from None
-        raise
-    finally:
-        keep_borrowed(views, site.stream)
-    is_alike = key is not None and len({type(x) for x in operands}) == 1
-    if is_alike and (shortcut := shortcut_for(site, list(map(_address, operands)), result)):
-        if len(_shortcuts) >= _MAX_SHORTCUTS:
-            _shortcuts.clear()
-        _shortcuts[key] = shortcut
-    if isinstance(result, View):
-        return site.export(result)
-    return tuple(site.export(each) if isinstance(each, View) else each for each in result)
+def _remember(key: Hashable, plan: Any) -> None:
+    if len(_plans) >= _MAX_PLANS:
+        _plans.clear()
+    _plans[key] = plan
 
 
-def _can_run(
-    gpu: Backend, compute: Compute, operands: Sequence[Adopted], options: tuple[Any, ...]
-) -> bool:
-    """Whether a GPU has, or can compile, all that a call on host arrays needs."""
-    if loading.obstacle(gpu):
-        return False
-    has_every_dtype = len(gpu.dtypes) == len(dtypes.ALL)
-    if has_every_dtype and not loading.current_bundle() and not loading.compiler_obstacle(gpu):
+class _Call:
+    """A call on arrays that are at hand, with its arguments sorted."""
+
+    def __init__(
+        self, definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> None:
+        self.definition = definition
+        self.arrays, self.options = definition.bind(args, kwargs)
+        self.out, self.device, _ = (self.options.pop(name, None) for name in PLACEMENT)
+        self.operands = [adopt(x) for x in self.arrays.values()]
+        is_on_host = home_of(self.operands).view.backend.kind == "cpu"
+        if devices.is_open_choice(self.device) and is_on_host:
+            self.device = str(devices.best(self._can_run))
+
+    def trace(self, views: Sequence[View]) -> Trace:
+        types = (ArrayType(view.shape, view.dtype, view.layout.order) for view in views)
+        return self.definition.trace(dict(zip(self.arrays, types, strict=True)), self.options)
+
+    def dry_run(self, backend: Backend) -> Plan:
+        """Nothing is allocated, moved or run, and whatever depends on the data is as for zeros."""
+        planner, views = Planner(Modules(backend)), []
+        for view, *_ in self.operands:
+            check_dtype(backend, view.dtype)
+            views.append(view if view.backend is backend else planner.empty(view.layout.compact()))
+        return planner.finish(calls.plan_outputs(planner, self.trace(views), views))
+
+    def _can_run(self, gpu: Backend) -> bool:
+        """Whether a GPU has, or can compile, all that this call on host arrays needs."""
+        if loading.obstacle(gpu):
+            return False
+        has_every_dtype = len(gpu.dtypes) == len(dtypes.ALL)
+        if has_every_dtype and not loading.current_bundle() and not loading.compiler_obstacle(gpu):
+            return True
+        try:
+            self.dry_run(gpu)
+        except (BundleError, KernelNotBuiltError, TypeError):  # the CPU repeats a caller's error
+            return False
         return True
-    # Views of no memory stand in for the operands, so that none is copied.
-    site = DryRun(gpu)
-    try:
-        for view, *_ in operands:
-            check_dtype(gpu, view.dtype)
-        compute(site, None, *(site.empty(x.view.layout.compact()) for x in operands), *options)
-    except (BundleError, KernelNotBuiltError, TypeError):  # the CPU repeats a caller's TypeError
-        return False
-    return True
+
+    def advised(self, error: KernelNotBuiltError) -> KernelNotBuiltError:
+        """The error for a missing module, in the terms of this call."""
+        if (miss := advice.miss_of(error)) is None:
+            return error
+        asked = [self.options["dtype"]] if self.options.get("dtype") is not None else []
+        types = [*(each.view.dtype for each in self.operands), *map(dtypes.name_of, asked)]
+        return miss._replace(op=self.definition.name, dtypes=types).error()
+
+    def run(
+        self, context: Context, views: Sequence[View], out: View | None = None
+    ) -> tuple[list[View], Callable[..., Any], BoundPlan | None]:
+        """The results, how to assemble them, and the plan if it suits the next such call."""
+        given, key = [*views] if out is None else [*views, out], None
+        if _is_plain((*self.options.values(),)):
+            places = [(view.layout, view.address & 15) for view in given]
+            under_out = [(out.overlaps(x), out.coincides(x)) for x in views] if out else []
+            options = (*self.arrays, repr(self.options))
+            key = (self.definition, context.backend, options, *places, *under_out)
+        if cached := _plans.get(key):
+            try:
+                return cached.plan(context, given), cached.assemble, cached.plan
+            except CheckFailedError:
+                pass  # the full path says why
+        trace = self.trace(views)
+        for message in (warnings := trace.warnings):
+            warn(message)
+        results, plan = calls.run(context, trace, views, out)
+        if key is None or plan is None or warnings or not plan.is_reusable:
+            return results, trace.assemble, None
+        _remember(key, _Cached(plan, trace.assemble))
+        return results, trace.assemble, plan
 
 
-def _call_into(
-    out: Any, site: Site, inputs: Sequence[View], compute: Callable[[View | None], View]
+def call(
+    definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any], key: Hashable = None
 ) -> Any:
-    if not hasattr(out, "__dlpack__"):
+    """Call a definition on arrays that are at hand."""
+    this = _Call(definition, args, kwargs)
+    context, views = gather(this.operands, this.device)
+    try:
+        if this.out is not None:
+            return _call_into(this, context, views)
+        results, assemble, plan = this.run(context, views)
+    except KernelNotBuiltError as error:
+        raise this.advised(error) from None
+    finally:
+        keep_borrowed(views, context.stream)
+    if plan and key is not None and this.device is None and _is_repeatable(this, views):
+        _remember(key, context.repeat(plan.run, plan.results, plan.scratch, assemble))
+    return assemble(*map(context.export, results))
+
+
+def _is_repeatable(this: _Call, views: Sequence[View]) -> bool:
+    """Whether the plan reads the very arrays that the caller gave, they are of one kind, and no
+    other call has equal arguments."""
+    kinds = set(map(type, this.arrays.values()))
+    is_copied = any(isinstance(view, CleanCopy) for view in views)
+    has_signed_zero = any(
+        isinstance(x, float | np.floating) and x == 0 for x in this.options.values()
+    )
+    return len(kinds) == 1 and int not in kinds and not (is_copied or has_signed_zero)
+
+
+def _call_into(this: _Call, context: Context, inputs: Sequence[View]) -> Any:
+    if not hasattr(out := this.out, "__dlpack__"):
         raise TypeError(f"out must be an array, not {type(out).__name__}")
     target, is_numpy = adopt(out).view, isinstance(out, np.ndarray)
-    strides = zip(*target.layout[:2], strict=True)
-    if not (out.flags.writeable if is_numpy else target.writable) or any(
-        n > 1 and not s for n, s in strides
-    ):
+    is_broadcast = any(n > 1 and not step for n, step in zip(*target.layout[:2], strict=True))
+    if is_broadcast or not (out.flags.writeable if is_numpy else target.writable):
         raise ValueError("out is read-only, or a broadcast array")
-    visiting = isinstance(site, VisitSite) and target.backend.kind == "cpu"
-    if target.backend is not site.backend and not visiting:
-        raise DeviceError(f"out is on {target.backend}, but the operation is on {site.backend}")
+    visiting = isinstance(context, VisitContext) and target.backend.kind == "cpu"
+    if target.backend is not context.backend and not visiting:
+        raise DeviceError(f"out is on {target.backend}, but the operation is on {context.backend}")
+
+    def computed() -> View:
+        (result,), *_ = this.run(context, inputs)
+        check_out(target.layout, result.shape, result.dtype)
+        return result
+
     if visiting or isinstance(target, CleanCopy):
-        result = compute(None)
-        check_out(target.layout, result.layout)
-        host = site.read(result)
+        host = context.read(computed())
         tensors.mark_written(target)
         (np.asarray(out) if is_numpy else Array(target).numpy())[...] = host
         return out
-    site.inputs = inputs
-    hand_over(target, site.stream)
+    hand_over(target, context.stream)
     tensors.mark_written(target)
     try:
-        # Behind a copy there may be an input that `out` lies over.
-        result = compute(None if any(isinstance(x, CleanCopy) for x in inputs) else target)
-        if result is not target:
-            check_out(target.layout, result.layout)
-            site.assign(target, result)
+        if any(isinstance(x, CleanCopy) for x in inputs):  # `out` may lie over what was copied
+            copies.assign(context, target, computed())
+        else:
+            this.run(context, inputs, target)
     finally:
-        keep_borrowed([target], site.stream)
+        keep_borrowed([target], context.stream)
     return out
+
+
+def dry_run(
+    definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Backend, Plan]:
+    """Where a call would run, and its plan. A missing module is compiled."""
+    this = _Call(definition, args, kwargs)
+    backend = backend_for(this.operands, this.device)
+    try:
+        return backend, this.dry_run(backend)
+    except KernelNotBuiltError as error:
+        raise this.advised(error) from None

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from tvmkern.runtime.selection import select
 
 import tvmkern as tk
 from tvmkern import dispatch
@@ -14,7 +15,6 @@ from tvmkern.language import dtypes
 from tvmkern.operations.operation import OPERATIONS
 from tvmkern.runtime import site
 from tvmkern.runtime.metal import selfcheck
-from tvmkern.runtime.selection import select
 from tvmkern.store import catalogue
 from tvmkern.store.targets import Target
 

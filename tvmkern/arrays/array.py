@@ -1,4 +1,4 @@
-"""`tk.Array`, and the site of operations on it."""
+"""`tk.Array`, and the context of operations on it."""
 
 from __future__ import annotations
 
@@ -9,21 +9,56 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..language import dtypes
+from ..language.definition import alone
+from ..planning import copies
 from ..runtime import devices
 from ..runtime.backend import Backend
+from ..runtime.context import MISSED, Context, Repeat, Runner
 from ..runtime.devices import Device
 from ..runtime.layout import Layout, View
-from ..runtime.site import Site
-from ..runtime.streams import hand_over, keep_borrowed
+from ..runtime.streams import Borrowed, hand_over, keep_borrowed
 from . import dlpack
 
 
-class ArraySite(Site):
+class ArrayContext(Context):
     def __init__(self, backend: Backend) -> None:
         super().__init__(backend, backend.current_stream())
 
     def export(self, view: View) -> Array:
         return Array(view)
+
+    def repeat(
+        self,
+        run: Runner,
+        results: Sequence[Layout],
+        scratch: Sequence[Layout],
+        assemble: Callable[..., Any],
+    ) -> Repeat:
+        backend, sizes = self.backend, [(each.nbytes, each) for each in (*results, *scratch)]
+        allocate, current_stream, new = backend.allocate, backend.current_stream, object.__new__
+        count, is_single = len(results), assemble is alone
+
+        def again(addresses: list[int], arguments: Sequence[Any]) -> Any:
+            stream, arrays = current_stream(), []
+            for x in arguments:
+                if type(x) is Array:
+                    owner = x._view.owner
+                    if getattr(owner, "stream", stream) != stream or (
+                        type(owner) is Borrowed and owner.home != stream
+                    ):
+                        return MISSED
+            for nbytes, layout in sizes:
+                view, array = new(View), new(Array)  # spares two calls of `__init__`
+                view.owner = block = allocate(nbytes, stream)
+                view.address = address = block.address
+                view.backend, view.layout, view.writable, array._view = backend, layout, True, view
+                addresses.append(address)
+                arrays.append(array)
+            if run(addresses, stream):
+                return MISSED
+            return arrays[0] if is_single else assemble(*arrays[:count])
+
+        return again
 
 
 class Array:
@@ -59,22 +94,22 @@ class Array:
     def device(self) -> Device:
         return devices.describe(self._view.backend)
 
-    def _site(self) -> ArraySite:
-        site = ArraySite(devices.resolve(str(self._view.backend)))
-        hand_over(self._view, site.stream)
-        return site
+    def _context(self) -> ArrayContext:
+        context = ArrayContext(devices.resolve(str(self._view.backend)))
+        hand_over(self._view, context.stream)
+        return context
 
     def _copy(self, layout: Layout | None = None) -> View:
-        site = self._site()
-        copy = site.copy(self._view, layout)
-        keep_borrowed([self._view], site.stream)
+        context = self._context()
+        copy = copies.dense(context, self._view, layout)
+        keep_borrowed([self._view], context.stream)
         return copy
 
     def numpy(self) -> np.ndarray[Any, Any]:
         """The values as a NumPy array: the same memory on the CPU, a copy from a GPU."""
         if self._view.backend.kind == "cpu":
             return dlpack.as_numpy(self._view).view(self.dtype)
-        return self._site().read(self._view)
+        return self._context().read(self._view if self._view.layout.is_dense else self._copy())
 
     def to(self, device: Device | str) -> Array:
         """This array if it is on `device` already, or else a copy there."""
@@ -82,7 +117,7 @@ class Array:
         if backend is self._view.backend:
             return self
         check_dtype(backend, self._view.dtype)
-        return Array(moved(self._view, ArraySite(backend).upload))
+        return Array(moved(self._view, ArrayContext(backend).upload))
 
     def _shaped(self) -> np.ndarray[Any, Any]:
         """A NumPy array of this shape with no memory, to check shapes and indices as NumPy does."""

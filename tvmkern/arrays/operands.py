@@ -1,25 +1,27 @@
-"""The kinds of array that callers hold, as views; and the site that gives their kind back."""
+"""The kinds of array that callers hold, as views; and the context that gives their kind back."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._errors import DeviceError
 from ..language import dtypes
+from ..language.definition import alone
 from ..runtime import devices, streams
 from ..runtime.backend import Backend
+from ..runtime.context import MISSED, Context, Repeat, Runner, host_array, layout_of
 from ..runtime.devices import Device
 from ..runtime.layout import CleanCopy, Layout, View, address_of
-from ..runtime.site import Site, host_array, layout_of
 from . import array_likes, dlpack, tensors
-from .array import Array, ArraySite, check_dtype, moved
+from .array import Array, ArrayContext, check_dtype, moved
 
 
-class NumpySite(Site):
+class NumpyContext(Context):
     def empty(self, layout: Layout) -> View:
         array = host_array(layout)
         return View(self.backend, address_of(array), layout, array)
@@ -27,8 +29,39 @@ class NumpySite(Site):
     def export(self, view: View) -> Any:
         return view.owner if view.shape else view.owner[()]
 
+    def repeat(
+        self,
+        run: Runner,
+        results: Sequence[Layout],
+        scratch: Sequence[Layout],
+        assemble: Callable[..., Any],
+    ) -> Repeat:
+        makers = [
+            partial(np.empty, layout.shape, dtypes.to_numpy(layout.dtype))
+            if layout.is_c_contiguous
+            else partial(host_array, layout)
+            for layout in (*results, *scratch)
+        ]
+        make, is_scalar, count = makers[0], not results[0].shape, len(results)
 
-class VisitSite(ArraySite):
+        def one(addresses: list[int], _: Any) -> Any:
+            result = make()
+            addresses.append(address_of(result))
+            if run(addresses, 0):
+                return MISSED
+            return result[()] if is_scalar else result
+
+        def several(addresses: list[int], _: Any) -> Any:
+            arrays = [each() for each in makers]
+            addresses += map(address_of, arrays)
+            if run(addresses, 0):
+                return MISSED
+            return assemble(*[each if each.ndim else each[()] for each in arrays[:count]])
+
+        return one if assemble is alone and not scratch else several
+
+
+class VisitContext(ArrayContext):
     """Host arrays that go to a GPU for one call, and come back as NumPy's."""
 
     def export(self, view: View) -> Any:
@@ -36,7 +69,7 @@ class VisitSite(ArraySite):
         return host if view.shape else host[()]
 
 
-class CupySite(Site):
+class CupyContext(Context):
     def __init__(self, backend: Backend) -> None:
         super().__init__(backend, streams.of_cupy(backend.index))
 
@@ -50,13 +83,13 @@ class CupySite(Site):
         return view.owner
 
 
-SiteKind = Callable[[Backend], Site]
+ContextKind = Callable[[Backend], Context]
 
 
 class Adopted(NamedTuple):
     view: View
-    kind: SiteKind
-    """The site that gives results of the operand's kind."""
+    kind: ContextKind
+    """The context that gives results of the operand's kind."""
     is_scalar: bool = False
     """A NumPy scalar goes wherever the arrays are."""
 
@@ -64,22 +97,22 @@ class Adopted(NamedTuple):
 def adopt(x: Any) -> Adopted:
     """A view of `x`, copied only if it is misaligned or byte-swapped."""
     if isinstance(x, Array):
-        return Adopted(x._view, ArraySite)
+        return Adopted(x._view, ArrayContext)
     if type(x) is not np.ndarray:
         array_likes.check_extras(x)
         x = x.magnitude if array_likes.has_magnitude(x) else x
     if tensors.is_tensor(x):
-        return Adopted(tensors.adopt(x), tensors.TorchSite)
+        return Adopted(tensors.adopt(x), tensors.TorchContext)
     if isinstance(x, getattr(sys.modules.get("cupy"), "ndarray", ())):
-        return Adopted(_adopt_cupy(x), CupySite)
+        return Adopted(_adopt_cupy(x), CupyContext)
     if hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray | np.generic):
-        return Adopted(dlpack.adopt(x), ArraySite)
+        return Adopted(dlpack.adopt(x), ArrayContext)
     array, kind = array_likes.to_numpy(x), View
     if not (array.dtype.isnative and array.flags.aligned):
         array, kind = array.astype(dtypes.to_numpy(dtypes.name_of(array.dtype)), "K"), CleanCopy
     cpu = devices.backends("cpu")[0]
     view = kind(cpu, address_of(array), layout_of(array), array, array.flags.writeable)
-    return Adopted(view, NumpySite, isinstance(x, np.generic))
+    return Adopted(view, NumpyContext, isinstance(x, np.generic))
 
 
 def _adopt_cupy(x: Any) -> View:
@@ -94,14 +127,12 @@ def home_of(operands: Sequence[Adopted]) -> Adopted:
     """The operand that decides where a call runs, and what kind its results are."""
     return max(
         [each for each in operands if not each.is_scalar] or operands,
-        key=lambda each: (each.view.backend.kind != "cpu", each.kind is not NumpySite),
+        key=lambda each: (each.view.backend.kind != "cpu", each.kind is not NumpyContext),
     )
 
 
-def gather(
-    operands: Sequence[Adopted], device: Device | str | None, kind: SiteKind | None = None
-) -> tuple[Site, list[View]]:
-    """Open a call's site, by default of its operands' `kind`, and bring them there."""
+def backend_for(operands: Sequence[Adopted], device: Device | str | None) -> Backend:
+    """Where a call runs. Raises if an operand is elsewhere, and may not be moved."""
     home = home_of(operands)
     backend = home.view.backend
     if device is not None and not (device == "auto" and backend.kind != "cpu"):
@@ -113,16 +144,21 @@ def gather(
                 f"an operand is on {view.backend}, but the operation is on {backend}; "
                 "move it with tk.asarray"
             )
-    kind = kind or (home.kind if backend is home.view.backend else VisitSite)
-    site = kind(devices.resolve(str(backend)))
-    return site, [_bring(site, each.view) for each in operands]
+    return devices.resolve(str(backend))
 
 
-def _bring(site: Site, view: View) -> View:
-    check_dtype(site.backend, view.dtype)
-    if view.backend is site.backend:
-        return streams.hand_over(view, site.stream)
-    return moved(view, site.upload if view.shape else site.constant)
+def gather(operands: Sequence[Adopted], device: Device | str | None) -> tuple[Context, list[View]]:
+    """Open a call's context, of its operands' kind, and bring them there."""
+    home, backend = home_of(operands), backend_for(operands, device)
+    context = home.kind(backend) if backend is home.view.backend else VisitContext(backend)
+    return context, [_bring(context, each.view) for each in operands]
+
+
+def _bring(context: Context, view: View) -> View:
+    check_dtype(context.backend, view.dtype)
+    if view.backend is context.backend:
+        return streams.hand_over(view, context.stream)
+    return moved(view, context.upload if view.shape else context.constant)
 
 
 def asarray(x: Any, device: Device | str = "auto") -> Array:
@@ -134,7 +170,7 @@ def asarray(x: Any, device: Device | str = "auto") -> Array:
     tk.Array(shape=(2,), dtype=float64, device='cpu')
     """
     view, kind, _ = adopt(x)
-    if kind in (tensors.TorchSite, CupySite) and view.backend.kind != "cpu":
+    if kind in (tensors.TorchContext, CupyContext) and view.backend.kind != "cpu":
         stream = kind(view.backend).stream
         view.owner = streams.Borrowed(view.owner, stream, home=stream)
     array = x if isinstance(x, Array) else Array(view)

@@ -11,8 +11,8 @@ from .._errors import DeviceError
 from ..language import dtypes
 from ..runtime import devices, streams
 from ..runtime.backend import Backend
+from ..runtime.context import Context
 from ..runtime.layout import CleanCopy, Layout, View
-from ..runtime.site import Site
 
 
 def is_tensor(x: Any) -> bool:
@@ -28,7 +28,7 @@ def _tensor_maker(layout: Layout, backend: Backend) -> Callable[[], Any]:
     return partial(torch.empty_strided, layout.shape, strides, **kind)
 
 
-class TorchSite(Site):
+class TorchContext(Context):
     """Results come from PyTorch's allocator, which knows about its streams."""
 
     def __init__(self, backend: Backend) -> None:

@@ -8,9 +8,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from .. import selection
 from .._errors import DeviceError
 from ..language.kernel import Kernel
-from ..runtime import devices, loading, selection
+from ..runtime import devices, loading
 from ..runtime.cpu.hardware import thread_count
 from ..store import bundle
 from ..store.builder import build_all, lacking
@@ -90,7 +91,8 @@ def execute(options: argparse.Namespace) -> None:
         _check_drivers(targets)
 
     def kernels(target: Target) -> list[Kernel]:
-        held = selection.successors(existing.kernels(target), target) if options.update else []
+        listed = existing.kernels(target) if options.update else []
+        held = selection.successors([existing.with_graph(k, target) for k in listed], target)
         is_asked = options.op or options.dtype or not options.update
         return held + (selection.select(options.op, options.dtype, target) if is_asked else [])
 

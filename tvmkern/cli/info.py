@@ -13,7 +13,7 @@ from .._errors import BundleError, DeviceError
 from ..language import dtypes
 from ..runtime import devices, loading
 from ..runtime.backend import Backend
-from ..store import catalogue
+from ..selection import select
 from ..store.files import cache_folder
 
 _NOTES = {
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _device(backend: Backend) -> dict[str, Any]:
-    kernels = [kernel for kernel in catalogue.kernels() if kernel.dtypes <= {*backend.dtypes}]
+    kernels = [k for k in select([], [], backend.targets[0]) if k.dtypes <= {*backend.dtypes}]
     files: dict[str, str | None] = {}
     problems: dict[str, None] = {}
     for kernel in kernels:

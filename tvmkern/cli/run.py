@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import inspect
 import re
 import sys
 import warnings
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..language import dtypes
-from ..operations.operation import OPERATIONS
+from ..operations.operation import OPERATIONS, definition_of
 from ..operations.statistics import Stats
 from ..store.files import replacing
 from . import npy
@@ -59,17 +58,13 @@ def _flag(name: str) -> str:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("op", metavar="OP", help=", ".join(_operations()))
+    parser.add_argument("op", metavar="OP", help=", ".join(sorted(OPERATIONS)))
     parser.add_argument("inputs", metavar="IN.npy", type=Path, nargs="+")
     parser.add_argument(
         "-o", "--output", metavar="OUT.npy", type=Path, help="by default, the result is printed"
     )
     for name, settings in _OPTIONS.items():
         parser.add_argument(_flag(name), default=argparse.SUPPRESS, **settings)
-
-
-def _operations() -> list[str]:
-    return sorted(name for name in OPERATIONS if not name.startswith("_"))
 
 
 def _in_flags(message: str) -> str:
@@ -126,16 +121,20 @@ def _records(columns: dict[str, Any]) -> np.ndarray[Any, Any]:
 
 
 def execute(options: argparse.Namespace) -> None:
-    if options.op not in _operations():
-        raise ValueError(f"unknown operation {options.op!r}; use one of {', '.join(_operations())}")
+    if options.op not in OPERATIONS:
+        raise ValueError(
+            f"unknown operation {options.op!r}; use one of {', '.join(sorted(OPERATIONS))}"
+        )
     function = OPERATIONS[options.op]
-    parameters = inspect.signature(function).parameters
+    definition = definition_of(function)
+    assert definition is not None
+    parameters = definition.signature.parameters
     given = {name: value for name, value in vars(options).items() if name in _OPTIONS}
     if unused := [name for name in given if name not in parameters]:
         raise ValueError(f"{options.op} takes no {_flag(unused[0])}")
     if "window" in parameters and "window" not in given:
         raise ValueError(f"{options.op} needs --window")
-    if len(options.inputs) != (count := 1 if "x" in parameters else 2):
+    if len(options.inputs) != (count := len(definition.operands)):
         raise ValueError(f"{options.op} takes {count} input file(s), not {len(options.inputs)}")
     output = options.output and npy.destination(options.output)
     result = _as_array(options.op, _called(function, options.inputs, given))

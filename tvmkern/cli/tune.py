@@ -10,8 +10,8 @@ from itertools import groupby
 from pathlib import Path
 
 from .._errors import DeviceError
+from ..language.arguments import one_axis
 from ..language.kernel import Kernel
-from ..planning import canonical
 from ..runtime import devices
 from ..runtime.backend import Backend
 from ..runtime.cpu.hardware import thread_count
@@ -73,7 +73,7 @@ def execute(options: argparse.Namespace) -> None:
     if options.candidates < 1 or not options.budget > 0 or options.window < 1:
         raise ValueError("--candidates, --budget and --window must be above 0")
     for shape in options.shape:
-        canonical.one_axis(options.axis, len(shape))
+        one_axis(options.axis, len(shape))
         if min(shape) < 1:
             raise ValueError(f"--shape needs sizes of at least 1, not {shape}")
     if options.target and not options.prepare:

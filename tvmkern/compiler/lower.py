@@ -10,7 +10,7 @@ from typing import Any
 import tvm_ffi
 from tvm import tirx
 
-from ..expressions import baselines, compose
+from ..expressions import compose
 from ..expressions.scope import LONGEST_RUN
 from ..language.kernel import Kernel
 from ..schedules import forms, parameters
@@ -22,7 +22,6 @@ from ..schedules.general import cpu as general_cpu
 from ..schedules.general import gpu as general_gpu
 from ..schedules.general.problems import Express
 from ..store.cache import Spec
-from ..store.catalogue import ROWS
 from ..store.module import Module
 from ..store.targets import Target
 
@@ -36,8 +35,6 @@ def compile_module(spec: Spec, *, templates: bool = True) -> bytes:
 
 
 def expression(kernel: Kernel) -> Express:
-    if kernel.op in ROWS and ROWS[kernel.op].file == "baselines":
-        return lambda run: getattr(baselines, kernel.op)(kernel.dtype, kernel.result)
     return partial(compose.express, kernel.graph)
 
 

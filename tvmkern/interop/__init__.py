@@ -8,18 +8,32 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
-from ..operations.operation import DIM_NEEDS_LABELS, is_container
+from ..language.definition import Definition
+
+DIM_NEEDS_LABELS = "dim= names a dimension of an xarray.DataArray; use axis= for other arrays"
 
 _OPERANDS: tuple[str, ...] = ("x", "a", "b")
+
+
+@lru_cache(maxsize=256)
+def is_container(kind: type) -> bool:
+    """Whether a type is Dask's or xarray's, or derives from one of theirs."""
+    return any(base.__module__.partition(".")[0] in ("dask", "xarray") for base in kind.__mro__)
 
 
 def _is_a(x: Any, module: str, name: str) -> bool:
     return isinstance(x, getattr(sys.modules.get(module), name, ()))
 
 
-def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call(
+    function: Callable[..., Any],
+    definition: Definition,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+) -> Any:
     """`function(*args, **kwargs)`, where some argument comes from Dask or xarray."""
     options = inspect.signature(function).bind(*args, **kwargs).arguments
     operands = {name: options.pop(name) for name in _OPERANDS if name in options}

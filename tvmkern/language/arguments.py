@@ -6,6 +6,7 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 
 def integer(name: str, value: Any) -> int:
@@ -29,6 +30,19 @@ def number(name: str, value: Any) -> int | float:
     except (TypeError, ValueError):
         pass
     raise TypeError(f"{name} must be a number, not the {type(value).__name__} {value!r:.40}")
+
+
+def one_axis(axis: Any, ndim: int) -> int:
+    return normalize_axis_index(integer("axis", axis), ndim)
+
+
+def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
+    """None, an int or a tuple of them, as distinct non-negative axes."""
+    if axis is None or (ndim == 0 and isinstance(axis, int) and axis in (0, -1)):
+        return tuple(range(ndim))
+    if isinstance(axis, tuple | list):
+        return normalize_axis_tuple([one_axis(each, ndim) for each in axis], ndim, "axis")
+    return (one_axis(axis, ndim),)
 
 
 def pair(name: str, value: Any) -> None:

@@ -60,3 +60,13 @@ def sum_type(name: str) -> str:
 
 def mean_type(name: str) -> str:
     return name if name in FLOATS else "float64"
+
+
+def sums_directly(name: str, result: str) -> bool:
+    """Whether modules are built to add one type up into another. Other pairs convert first."""
+    return result == sum_type(name) or (name, result) == ("float32", "float64")
+
+
+def working_type(name: str) -> str:
+    """Half precision is computed with as float32."""
+    return "float32" if name in ("float16", "bfloat16") else name

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from .primitives import PRIMITIVES, Primitive
 
-FUSED = "fused_"
+_FUSED = "fused_"
 LINE, VALUE = "line", "value"
 """An input has a line of elements for each line, or one value."""
 
@@ -80,7 +80,11 @@ class Kernel(NamedTuple):
             return plain
         text = json.dumps(graph, separators=(",", ":"))
         digest = hashlib.sha256(text.encode()).hexdigest()[:20]
-        return Kernel(FUSED + digest, dtype, last.dtype, text)
+        return Kernel(_FUSED + digest, dtype, last.dtype, text)
+
+    @property
+    def is_fused(self) -> bool:
+        return self.op.startswith(_FUSED)
 
     @property
     def graph(self) -> KernelGraph:
@@ -89,7 +93,8 @@ class Kernel(NamedTuple):
     @property
     def dtypes(self) -> set[str]:
         """All that a device needs to have."""
-        return {self.dtype, self.result, *(row.dtype for row in self.graph.rows if self.text)}
+        inner = self.graph.rows if self.text else ()
+        return {self.dtype, self.result, *(row.dtype for row in inner)}
 
     @property
     def family(self) -> str:

@@ -25,6 +25,8 @@ class Primitive:
     """For one that finds where an extreme lies, the reduction that gives that extreme."""
     parts: tuple[str, ...] = ()
     """For two windows in one, those two."""
+    adds: bool = False
+    """Whether it adds elements up, so that a float result's rounding depends on their order."""
 
     def result_types(self, dtype: str, result: str) -> tuple[str, ...]:
         return tuple(dtype if source == "input" else result for source in self.results)
@@ -47,12 +49,12 @@ PRIMITIVES = {
         *_maps("distance relative_spread keep_gaps", 2),
         *_maps("saturating_add saturating_sub", 2, flops=2),
         *_maps("where", 3),
-        Primitive("sum", "reduce"),
-        Primitive("nansum", "reduce", 2, skips_nan=True),
-        Primitive("mean", "reduce"),
-        Primitive("nanmean", "reduce", 3, skips_nan=True),
-        Primitive("var", "reduce", 5),
-        Primitive("nanvar", "reduce", 7, skips_nan=True),
+        Primitive("sum", "reduce", adds=True),
+        Primitive("nansum", "reduce", 2, skips_nan=True, adds=True),
+        Primitive("mean", "reduce", adds=True),
+        Primitive("nanmean", "reduce", 3, skips_nan=True, adds=True),
+        Primitive("var", "reduce", 5, adds=True),
+        Primitive("nanvar", "reduce", 7, skips_nan=True, adds=True),
         Primitive("min", "reduce"),
         Primitive("max", "reduce"),
         Primitive("nanmin", "reduce", 2, skips_nan=True),
@@ -63,11 +65,11 @@ PRIMITIVES = {
         Primitive("nanargmin", "reduce", 3, skips_nan=True, position_of="nanmin"),
         Primitive("nanargmax", "reduce", 3, skips_nan=True, position_of="nanmax"),
         Primitive("count_nonzero", "reduce", 2),
-        Primitive("stats", "reduce", 7, results=("input", "input", "result", "result")),
-        Primitive("cumsum", "scan"),
+        Primitive("stats", "reduce", 7, results=("input", "input", "result", "result"), adds=True),
+        Primitive("cumsum", "scan", adds=True),
         Primitive("moving_min", "window", 3),
         Primitive("moving_max", "window", 3),
-        Primitive("moving_mean", "window", 4),
+        Primitive("moving_mean", "window", 4, adds=True),
         Primitive("opening", "window", 6, parts=_THERE_AND_BACK),
         Primitive("closing", "window", 6, parts=_THERE_AND_BACK[::-1]),
         Primitive("nanopening", "window", 6, parts=_THERE_AND_BACK, skips_nan=True),

@@ -4,17 +4,31 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..dispatch import dispatch
-from ..planning import arithmetic
+import numpy as np
+
+from ..language import dtypes
+from ..language.functions import table
+from ..language.tracer import Tracer, mapped
 from .operation import Operand, Out, Where, operation
 
 
-def _saturating(op: str, a: Any, b: Any, out: Out, device: Where) -> Any:
-    if type(b) is int:
-        return dispatch(arithmetic.saturating_with_int, (a,), (b, op, False), out, device)
-    if type(a) is int:
-        return dispatch(arithmetic.saturating_with_int, (b,), (a, op, True), out, device)
-    return dispatch(arithmetic.saturating, (a, b), (op,), out, device)
+def _saturating(op: str, a: Tracer | int, b: Tracer | int) -> Tracer:
+    dtype, *others = types = [x.dtype for x in (a, b) if isinstance(x, Tracer)]
+    for each in types:
+        if each not in dtypes.INTEGERS:
+            raise TypeError(f"{op} takes integers, not {each}")
+    if others and others[0] != dtype:
+        raise TypeError(f"{op} needs operands of one dtype, not {dtype} and {others[0]}")
+
+    def array(x: Tracer | int) -> Tracer:
+        """An int is uploaded, so that the module for two arrays serves it too."""
+        if isinstance(x, Tracer):
+            return x
+        if not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max:
+            raise OverflowError(f"{op}: {x} does not fit {dtype}")
+        return table(x, dtype)
+
+    return mapped(op, dtype, array(a), array(b))
 
 
 @operation
@@ -24,7 +38,7 @@ def saturating_add(a: Operand, b: Operand, *, out: Out = None, device: Where = N
     >>> tk.saturating_add(np.uint8([100, 200]), 100).tolist()
     [200, 255]
     """
-    return _saturating("saturating_add", a, b, out, device)
+    return _saturating("saturating_add", a, b)
 
 
 @operation
@@ -34,4 +48,4 @@ def saturating_sub(a: Operand, b: Operand, *, out: Out = None, device: Where = N
     >>> tk.saturating_sub(np.int8([0, 5]), np.int8([-128, 6])).tolist()
     [127, -1]
     """
-    return _saturating("saturating_sub", a, b, out, device)
+    return _saturating("saturating_sub", a, b)

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any
 
-import numpy as np
-
-from ..dispatch import Rehearse, RehearsedError
+from .. import dispatch, interop
 from ..language import dtypes
 from ..runtime import devices, loading
 from ..runtime.devices import Device
-from ..runtime.dry_run import DryRun
-from ..runtime.layout import View
-from ..runtime.site import Site, Step
+from ..runtime.layout import Layout
+from ..runtime.plan import RunModule
 from ..store.module import Module
-from .operation import OPERATIONS
+from .operation import definition_of
 
 
 @dataclass(frozen=True)
@@ -69,36 +66,21 @@ class Plan:
         return "\n".join(f"{name:<15}{value}" for name, value in rows)
 
 
-def _bytes(view: View) -> int:
-    moving = (size for size, step in zip(*view.layout[:2], strict=True) if step)
-    return int(np.prod([*moving], dtype=np.int64)) * dtypes.ITEMSIZE[view.dtype]
+def _bytes(layout: Layout) -> int:
+    moving = (size for size, step in zip(layout.shape, layout.strides, strict=True) if step)
+    return prod(moving) * dtypes.ITEMSIZE[layout.dtype]
 
 
-def _flops(step: Step) -> int:
-    return step.kernel.flops * max(view.layout.size for view in step.operands)
+def _flops(run: RunModule) -> int:
+    return run.kernel.flops * max(layout.size for layout in run.layouts)
 
 
-def _detail(step: Step) -> str:
-    header, regime = step.launches.module.header, step.launches.regime
+def _detail(run: RunModule) -> str:
+    header, regime = run.launches.module.header, run.launches.regime
     parameters = " ".join(f"{name}={value}" for name, value in header["settings"][regime].items())
-    return f"{step.kernel} [{regime}] {parameters} ({header['tuned'].get(regime, 'defaults')})"
-
-
-def rehearse(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Site:
-    """The site of a call that was planned and not run; `steps` lists its modules' launches."""
-    if function not in OPERATIONS.values():
-        raise TypeError(
-            f"explain takes one of tvmkern's operations, such as tk.sum, not {function!r}"
-        )
-    arguments = inspect.signature(function).bind(*args, **kwargs).arguments
-    name = "x" if "x" in arguments else "b" if type(arguments["a"]) is int else "a"
-    if type(arguments[name]).__module__.startswith(("dask", "xarray")):
-        raise TypeError("explain takes the array inside a DataArray, or one chunk of a Dask array")
-    try:
-        function(**{**arguments, name: Rehearse(arguments[name], DryRun)})
-    except RehearsedError as done:
-        return done.args[0]  # type: ignore[no-any-return]
-    raise AssertionError("every operation dispatches")
+    fused = " ".join(dict.fromkeys(each.name for each in run.kernel.graph.primitives))
+    name = f"{run.kernel} ({fused})" if run.kernel.text else run.kernel
+    return f"{name} [{regime}] {parameters} ({header['tuned'].get(regime, 'defaults')})"
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
@@ -109,23 +91,29 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
     >>> tk.explain(tk.opening, np.ones((10, 500), np.float32), 31).passes
     1
     """
-    site = rehearse(function, *args, **kwargs)
-    device, steps = devices.describe(site.backend), site.steps
-    if not steps:
+    if (definition := definition_of(function)) is None:
+        raise TypeError(
+            f"explain takes one of tvmkern's operations, such as tk.sum, not {function!r}"
+        )
+    if any(interop.is_container(type(x)) for x in definition.bind(args, kwargs)[0].values()):
+        raise TypeError("explain takes the array inside a DataArray, or one chunk of a Dask array")
+    backend, plan = dispatch.dry_run(definition, args, kwargs)
+    device, runs = devices.describe(backend), list(plan.modules())
+    if not runs:
         return Plan(device, "", 0, 0, 0, 0, 0, False, (), None)
-    main = max(reversed(steps), key=_flops)
-    module, path = loading.find(main.kernel, site.backend)
+    main = max((run for run, _ in reversed(runs)), key=_flops)
+    module, path = loading.find(main.kernel, backend)
     launch = max(main.launches.launches, key=lambda each: module.entries[each.entry]["vector"])
     entry = module.entries[launch.entry]
     return Plan(
         device=device,
         module=str(path),
-        passes=sum(len(step.launches.launches) for step in steps),
+        passes=sum(times * len(run.launches.launches) for run, times in runs),
         workgroup_size=entry["threads"] * launch.workers,
         vector_width=entry["vector"],
-        flops=sum(map(_flops, steps)),
-        bytes_moved=sum(_bytes(view) for step in steps for view in step.operands),
+        flops=sum(times * _flops(run) for run, times in runs),
+        bytes_moved=sum(times * sum(map(_bytes, run.layouts)) for run, times in runs),
         tuned=main.launches.regime in module.header["tuned"],
-        _details=tuple(dict.fromkeys(map(_detail, steps))),
+        _details=tuple(dict.fromkeys(_detail(run) for run, _ in runs)),
         _compiled=module,
     )

@@ -7,15 +7,48 @@ minimum and maximum functions also take a window for each of several axes. `nan_
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any
 
-from ..dispatch import dispatch
-from ..planning import morphology
-from ..planning.morphology import LAST_AXIS
+from ..language import dtypes
+from ..language.functions import converted
+from ..language.primitives import PRIMITIVES
+from ..language.tracer import Tracer
+from .arithmetic import saturating_sub
 from .operation import Dims, Operand, Out, Where, operation
+from .windows import (
+    LAST_AXIS,
+    Policy,
+    Reach,
+    Sizes,
+    after_check,
+    checked,
+    omits,
+    slide,
+    window_means,
+    window_shares,
+    with_gaps,
+)
 
-Policy = Literal["raise", "propagate", "omit"]
-Sizes = int | tuple[int, ...]
+
+def _box(op: str, x: Tracer, reaches: list[Reach], nan_policy: Policy) -> Tracer:
+    """A box's minimum is that along each axis in turn. So only the middle two passes of an opening
+    share an axis; they are fused, along the one that lies closest in memory."""
+    moving = [reach for reach in reaches if reach.radius] or reaches[:1]
+    *others, closest = sorted(moving, key=lambda reach: x.order.index(reach.axis))
+    first, *last = PRIMITIVES[op].parts or [op]
+
+    def passes(op: str, source: Tracer, reaches: list[Reach]) -> Tracer:
+        for reach in reaches:
+            source = slide(
+                op, source, reach, nan_policy if source is x else after_check(nan_policy)
+            )
+        return source
+
+    if others and last and omits(x, nan_policy):  # the first pass would hide the gaps
+        eroded = passes(first, x, [*others, closest])
+        return passes(last[0], with_gaps(eroded, x, nan_policy), [*others, closest])
+    middle = passes(op, passes(first, x, others), [closest])
+    return passes(last[0], middle, others) if last else middle
 
 
 @operation
@@ -34,9 +67,7 @@ def moving_min(
     >>> tk.moving_min([[3, 2, 4, 1], [5, 8, 6, 7]], 3).tolist()
     [[2, 2, 1, 1], [5, 5, 6, 6]]
     """
-    return dispatch(
-        morphology.extremes, (x,), (window, axis, nan_policy, "moving_min"), out, device
-    )
+    return _box("moving_min", *checked(x, window, axis, nan_policy), nan_policy)
 
 
 @operation
@@ -55,9 +86,7 @@ def moving_max(
     >>> tk.moving_max([0, 1, np.nan, 0], 3, nan_policy="omit").tolist()
     [1.0, 1.0, 1.0, 0.0]
     """
-    return dispatch(
-        morphology.extremes, (x,), (window, axis, nan_policy, "moving_max"), out, device
-    )
+    return _box("moving_max", *checked(x, window, axis, nan_policy), nan_policy)
 
 
 @operation
@@ -76,7 +105,7 @@ def opening(
     >>> tk.opening([1, 1, 9, 1, 2, 2, 2], 3).tolist()
     [1, 1, 1, 1, 2, 2, 2]
     """
-    return dispatch(morphology.extremes, (x,), (window, axis, nan_policy, "opening"), out, device)
+    return _box("opening", *checked(x, window, axis, nan_policy), nan_policy)
 
 
 @operation
@@ -95,7 +124,7 @@ def tophat_baseline(
     >>> tk.tophat_baseline([1.0, 1.0, 9.0, 1.0, 1.0], 3).tolist()
     [1.0, 1.0, 1.0, 1.0, 1.0]
     """
-    return dispatch(morphology.extremes, (x,), (window, axis, nan_policy, "opening"), out, device)
+    return opening(x, window, axis, nan_policy=nan_policy)
 
 
 @operation
@@ -114,7 +143,7 @@ def closing(
     >>> tk.closing([5, 5, 0, 5, 5], 3).tolist()
     [5, 5, 5, 5, 5]
     """
-    return dispatch(morphology.extremes, (x,), (window, axis, nan_policy, "closing"), out, device)
+    return _box("closing", *checked(x, window, axis, nan_policy), nan_policy)
 
 
 @operation
@@ -133,7 +162,8 @@ def white_tophat(
     >>> tk.white_tophat([1, 1, 9, 1, 1], 3).tolist()
     [0, 0, 8, 0, 0]
     """
-    return dispatch(morphology.white_tophat, (x,), (window, axis, nan_policy), out, device)
+    opened = opening(x, window, axis, nan_policy=nan_policy)
+    return x - opened if x.dtype in dtypes.FLOATS else saturating_sub(x, opened)
 
 
 @operation
@@ -152,4 +182,9 @@ def moving_mean(
     >>> tk.moving_mean([1, 2, 6, 4], 3).tolist()
     [1.5, 3.0, 4.0, 5.0]
     """
-    return dispatch(morphology.moving_mean, (x,), (window, axis, nan_policy), out, device)
+    x, (reach,) = checked(x, window, axis, nan_policy, several=False)
+    if not omits(x, nan_policy):
+        return window_means(x, reach, nan_policy)
+    # Half precision is widened, so that the quotient is rounded to it only once.
+    wide = converted(x, dtypes.working_type(x.dtype))
+    return converted(window_means(wide, reach, nan_policy) / window_shares(wide, reach), x.dtype)

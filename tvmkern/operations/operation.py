@@ -1,26 +1,23 @@
-"""What every public operation shares."""
+"""What makes a definition a public operation."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache, wraps
-from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, cast
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from .._errors import KernelNotBuiltError
-from ..arrays.array import Array
-from ..language import dtypes
+from .. import dispatch, interop
+from ..language.definition import Definition, Operand
+from ..language.tracer import Tracer
 from ..runtime.devices import Device
-from ..store import advice
+
+__all__ = ["OPERATIONS", "Axes", "Dims", "Operand", "Out", "Where", "definition_of", "operation"]
 
 
 class SupportsDLPack(Protocol):
     def __dlpack_device__(self) -> Any: ...
 
 
-Operand: TypeAlias = "ArrayLike | SupportsDLPack"
 Out: TypeAlias = "SupportsDLPack | None"
 Axes: TypeAlias = int | tuple[int, ...] | None
 Where: TypeAlias = Device | str | None
@@ -30,42 +27,30 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 OPERATIONS: dict[str, Callable[..., Any]] = {}
-_PLAIN = frozenset({np.ndarray, Array, int, tuple, float, str, type(None)})
-DIM_NEEDS_LABELS = "dim= names a dimension of an xarray.DataArray; use axis= for other arrays"
+"""The public ones, by name."""
 
 
-@lru_cache(maxsize=256)
-def is_container(kind: type) -> bool:
-    """Whether a type is Dask's or xarray's, or derives from one of theirs."""
-    return any(base.__module__.partition(".")[0] in ("dask", "xarray") for base in kind.__mro__)
+def operation(function: Callable[P, R], part_of: str | None = None) -> Callable[P, R]:
+    """A function of tracers as a function of any kind of array.
+
+    It is public, unless it is `part_of` one that is.
+    """
+    definition = Definition(function, part_of)
+
+    def route(args: Sequence[Any], kwargs: Mapping[str, Any], key: Hashable) -> Any:
+        kinds = set(map(type, (*args, *kwargs.values())))
+        if Tracer in kinds:
+            return definition.inline(*args, **kwargs)
+        if kwargs.get("dim") is not None or any(map(interop.is_container, kinds)):
+            return interop.call(public, definition, args, kwargs)
+        return dispatch.call(definition, args, kwargs, key)
+
+    public = wraps(function)(dispatch.repeating(definition, route))
+    public._definition = definition  # type: ignore[attr-defined]
+    if part_of is None:
+        OPERATIONS[function.__name__] = public
+    return cast("Callable[P, R]", public)
 
 
-def operation(function: Callable[P, R]) -> Callable[P, R]:
-    """List a function as an operation, and send Dask and xarray input to `interop`."""
-
-    @wraps(function)
-    def public(*args: P.args, **kwargs: P.kwargs) -> R:
-        try:
-            for value in args:
-                if type(value) not in _PLAIN:
-                    break
-            else:
-                if args and "dim" not in kwargs and "b" not in kwargs:
-                    return function(*args, **kwargs)
-            if any(map(is_container, map(type, (*args, *kwargs.values())))):
-                from .. import interop
-
-                return interop.call(public, args, kwargs)  # type: ignore[no-any-return]
-            if kwargs.get("dim") is not None:
-                raise TypeError(DIM_NEEDS_LABELS)
-            return function(*args, **kwargs)
-        except KernelNotBuiltError as error:
-            if (miss := advice.miss_of(error)) is None:
-                raise
-            # The private operations are those behind the properties of a `Stats`.
-            name = "stats" if function.__name__.startswith("_") else function.__name__
-            asked = [] if kwargs.get("dtype") is None else [dtypes.name_of(kwargs["dtype"])]
-            raise miss._replace(op=name, dtypes=[*miss.dtypes, *asked]).error() from None
-
-    OPERATIONS[function.__name__] = public
-    return public
+def definition_of(function: Any) -> Definition | None:
+    return getattr(function, "_definition", None)

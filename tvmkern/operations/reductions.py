@@ -2,17 +2,72 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from ..dispatch import dispatch
-from ..planning import reductions
+from ..language import dtypes
+from ..language.arguments import axes_of, number
+from ..language.functions import converted, reduce, squeeze
+from ..language.tracer import Tracer
 from .operation import Axes, Dims, Operand, Out, Where, operation
 
 
-def _seed(initial: float | None) -> list[float] | None:
-    return None if initial is None else [initial]
+def _reduced(
+    op: str, x: Tracer, axes: Sequence[int], keepdims: bool, result: str, **scalars: float
+) -> Tracer:
+    (found,) = reduce(op, x, axes, result, **scalars)
+    return found if keepdims else squeeze(found, axes)
+
+
+def _for_floats(x: Tracer, skipping: str, plain: str) -> str:
+    """Only floats have NaN to skip."""
+    return skipping if x.dtype in dtypes.FLOATS else plain
+
+
+def _nonempty_axes(name: str, x: Tracer, axis: Axes) -> tuple[int, ...]:
+    axes = axes_of(axis, x.ndim)
+    if any(x.shape[each] == 0 for each in axes):
+        raise ValueError(f"{name} over an empty axis has no value (shape {x.shape}, axis={axis})")
+    return axes
+
+
+def _one_axis_or_all(name: str, x: Tracer, axis: Any) -> tuple[int, ...]:
+    if isinstance(axis, tuple | list):
+        raise TypeError(f"{name} takes one axis, not a {type(axis).__name__}")
+    return _nonempty_axes(name, x, axis)
+
+
+def _total(op: str, x: Tracer, axis: Axes, keepdims: bool, dtype: Any) -> Tracer:
+    axes = axes_of(axis, x.ndim)
+    result = dtypes.sum_type(x.dtype) if dtype is None else dtypes.name_of(dtype)
+    if dtypes.sums_directly(x.dtype, result):
+        return _reduced(op, x, axes, keepdims, result)
+    # NumPy converts each element first. Between integers, wrapping afterwards comes to the same.
+    if x.dtype in dtypes.FLOATS or result not in dtypes.INTEGERS:
+        if op == "nansum":  # over no axes, it turns NaN into 0
+            x = _reduced(op, x, (), True, x.dtype)
+        x = converted(x, result)
+    return converted(_reduced("sum", x, axes, keepdims, dtypes.sum_type(x.dtype)), result)
+
+
+def _variance(op: str, x: Tracer, axis: Axes, keepdims: bool, ddof: float, root: bool) -> Tracer:
+    axes, result = axes_of(axis, x.ndim), dtypes.mean_type(x.dtype)
+    return _reduced(op, x, axes, keepdims, result, ddof=float(number("ddof", ddof)), root=root)
+
+
+def _extreme(name: str, op: str, x: Tracer, axis: Axes, keepdims: bool, initial: Any) -> Tracer:
+    if initial is None:
+        axes = _nonempty_axes(name, x, axis)
+        return _reduced(op, x, axes, keepdims, x.dtype, seeded=False, initial=0)
+    given = number("initial", initial)
+    try:
+        seed = np.array(given, "float32" if x.dtype == "bfloat16" else x.dtype).item()
+    except (OverflowError, ValueError) as error:
+        raise type(error)(f"initial={given} does not fit {x.dtype}") from None
+    return _reduced(op, x, axes_of(axis, x.ndim), keepdims, x.dtype, seeded=True, initial=seed)
 
 
 @operation
@@ -31,7 +86,7 @@ def sum(
     >>> int(tk.sum(np.int32([2**31 - 1, 1])))
     2147483648
     """
-    return dispatch(reductions.total, (x,), (axis, keepdims, "sum", dtype), out, device)
+    return _total("sum", x, axis, keepdims, dtype)
 
 
 @operation
@@ -50,7 +105,7 @@ def nansum(
     >>> float(tk.nansum([1.0, np.nan, 2.0]))
     3.0
     """
-    return dispatch(reductions.total, (x,), (axis, keepdims, "nansum", dtype), out, device)
+    return _total(_for_floats(x, "nansum", "sum"), x, axis, keepdims, dtype)
 
 
 @operation
@@ -68,7 +123,8 @@ def mean(
     >>> tk.mean([[1, 2], [3, 5]], axis=1).tolist()
     [1.5, 4.0]
     """
-    return dispatch(reductions.mean, (x,), (axis, keepdims, "mean"), out, device)
+    axes = _nonempty_axes("mean", x, axis)
+    return _reduced("mean", x, axes, keepdims, dtypes.mean_type(x.dtype))
 
 
 @operation
@@ -86,7 +142,8 @@ def nanmean(
     >>> float(tk.nanmean([1.0, np.nan, 2.0]))
     1.5
     """
-    return dispatch(reductions.mean, (x,), (axis, keepdims, "nanmean"), out, device)
+    axes = _nonempty_axes("nanmean", x, axis)
+    return _reduced(_for_floats(x, "nanmean", "mean"), x, axes, keepdims, dtypes.mean_type(x.dtype))
 
 
 @operation
@@ -105,7 +162,7 @@ def var(
     >>> float(tk.var(np.float32([1, 3]) + 1e6))
     1.0
     """
-    return dispatch(reductions.variance, (x,), (axis, keepdims, "var", ddof, False), out, device)
+    return _variance("var", x, axis, keepdims, ddof, root=False)
 
 
 @operation
@@ -124,7 +181,7 @@ def std(
     >>> float(tk.std([1, 5]))
     2.0
     """
-    return dispatch(reductions.variance, (x,), (axis, keepdims, "var", ddof, True), out, device)
+    return _variance("var", x, axis, keepdims, ddof, root=True)
 
 
 @operation
@@ -143,7 +200,7 @@ def nanvar(
     >>> float(tk.nanvar([1.0, np.nan, 5.0]))
     4.0
     """
-    return dispatch(reductions.variance, (x,), (axis, keepdims, "nanvar", ddof, False), out, device)
+    return _variance(_for_floats(x, "nanvar", "var"), x, axis, keepdims, ddof, root=False)
 
 
 @operation
@@ -162,7 +219,7 @@ def nanstd(
     >>> float(tk.nanstd([1.0, np.nan, 5.0]))
     2.0
     """
-    return dispatch(reductions.variance, (x,), (axis, keepdims, "nanvar", ddof, True), out, device)
+    return _variance(_for_floats(x, "nanvar", "var"), x, axis, keepdims, ddof, root=True)
 
 
 @operation
@@ -181,7 +238,7 @@ def min(
     >>> tk.min([[3, 1], [2, 4]], axis=0).tolist()
     [2, 1]
     """
-    return dispatch(reductions.extreme, (x,), (axis, keepdims, "min", _seed(initial)), out, device)
+    return _extreme("min", "min", x, axis, keepdims, initial)
 
 
 @operation
@@ -200,7 +257,7 @@ def max(
     >>> float(tk.max([1.0, np.nan, 2.0]))
     nan
     """
-    return dispatch(reductions.extreme, (x,), (axis, keepdims, "max", _seed(initial)), out, device)
+    return _extreme("max", "max", x, axis, keepdims, initial)
 
 
 @operation
@@ -219,9 +276,7 @@ def nanmin(
     >>> float(tk.nanmin([np.nan, 2.0, 3.0]))
     2.0
     """
-    return dispatch(
-        reductions.extreme, (x,), (axis, keepdims, "nanmin", _seed(initial)), out, device
-    )
+    return _extreme("nanmin", _for_floats(x, "nanmin", "min"), x, axis, keepdims, initial)
 
 
 @operation
@@ -240,9 +295,7 @@ def nanmax(
     >>> float(tk.nanmax([np.nan], initial=-np.inf))
     -inf
     """
-    return dispatch(
-        reductions.extreme, (x,), (axis, keepdims, "nanmax", _seed(initial)), out, device
-    )
+    return _extreme("nanmax", _for_floats(x, "nanmax", "max"), x, axis, keepdims, initial)
 
 
 @operation
@@ -254,7 +307,10 @@ def minmax(
     >>> [int(bound) for bound in tk.minmax([3, 1, 2])]
     [1, 3]
     """
-    low, high = dispatch(reductions.minmax, (x,), (axis, keepdims), None, device)
+    axes = _nonempty_axes("minmax", x, axis)
+    low, high = (
+        each if keepdims else squeeze(each, axes) for each in reduce("minmax", x, axes, x.dtype)
+    )
     return low, high
 
 
@@ -273,7 +329,7 @@ def argmin(
     >>> int(tk.argmin([2, 1, 1]))
     1
     """
-    return dispatch(reductions.place, (x,), (axis, keepdims, "argmin"), out, device)
+    return _reduced("argmin", x, _one_axis_or_all("argmin", x, axis), keepdims, "int64")
 
 
 @operation
@@ -291,7 +347,7 @@ def argmax(
     >>> int(tk.argmax([1, np.nan, 3, np.nan]))
     1
     """
-    return dispatch(reductions.place, (x,), (axis, keepdims, "argmax"), out, device)
+    return _reduced("argmax", x, _one_axis_or_all("argmax", x, axis), keepdims, "int64")
 
 
 @operation
@@ -309,7 +365,13 @@ def nanargmin(
     >>> int(tk.nanargmin([np.nan, 2.0, 1.0]))
     2
     """
-    return dispatch(reductions.place, (x,), (axis, keepdims, "nanargmin"), out, device)
+    return _reduced(
+        _for_floats(x, "nanargmin", "argmin"),
+        x,
+        _one_axis_or_all("nanargmin", x, axis),
+        keepdims,
+        "int64",
+    )
 
 
 @operation
@@ -327,7 +389,13 @@ def nanargmax(
     >>> int(tk.nanargmax([np.nan, -np.inf]))
     1
     """
-    return dispatch(reductions.place, (x,), (axis, keepdims, "nanargmax"), out, device)
+    return _reduced(
+        _for_floats(x, "nanargmax", "argmax"),
+        x,
+        _one_axis_or_all("nanargmax", x, axis),
+        keepdims,
+        "int64",
+    )
 
 
 @operation
@@ -345,4 +413,4 @@ def count_nonzero(
     >>> int(tk.count_nonzero([np.nan, -0.0, 2.0]))
     2
     """
-    return dispatch(reductions.count_nonzero, (x,), (axis, keepdims), out, device)
+    return _reduced("count_nonzero", x, axes_of(axis, x.ndim), keepdims, "int64")

@@ -6,8 +6,8 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from ..dispatch import dispatch
-from ..planning import scans
+from ..language import arguments, dtypes
+from ..language.functions import converted, scan
 from .operation import Dims, Operand, Out, Where, operation
 
 
@@ -27,4 +27,8 @@ def cumsum(
     >>> tk.cumsum([1, 2, 3], exclusive=True).tolist()
     [0, 1, 3]
     """
-    return dispatch(scans.cumsum, (x,), (axis, dtype, exclusive), out, device)
+    result = dtypes.sum_type(x.dtype) if dtype is None else dtypes.name_of(dtype)
+    if result == "bool":  # NumPy's running "or"
+        return converted(cumsum(converted(x, "bool"), axis, exclusive=exclusive), "bool")
+    along = None if axis is None else arguments.one_axis(axis, max(x.ndim, 1))
+    return scan("cumsum", x, along if x.ndim else None, result, exclusive=bool(exclusive))

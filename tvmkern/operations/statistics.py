@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from ..dispatch import dispatch
-from ..language.arguments import integer
-from ..planning import histograms, reductions
-from ..planning.reductions import MAX_CHANNELS
+import numpy as np
+
+from ..language import dtypes
+from ..language.arguments import axes_of, integer
+from ..language.bins import check_binning, check_bins, edges_for
+from ..language.definition import Assembled
+from ..language.functions import bits, count, flatten, interleaved, reduce, squeeze, zeros
+from ..language.tracer import Tracer, mapped
 from .operation import Axes, Dims, Operand, Out, Where, operation
+
+MAX_CHANNELS = 1 << 20
+_FIELDS = 4
+"""The arrays in a `Stats`."""
 
 
 @dataclass(frozen=True)
@@ -40,14 +50,40 @@ class Stats:
         return _relative_spread(self.std, self.mean)
 
 
-@operation
-def _spread(a: Operand, b: Operand) -> Any:
-    return dispatch(reductions.spread, (a, b), (), None, None)
+@partial(operation, part_of="stats")
+def _spread(high: Operand, low: Operand) -> Any:
+    if high.dtype in dtypes.FLOATS:
+        return high - low
+    unsigned = dtypes.unsigned(high.dtype)
+    return mapped("distance", unsigned, bits(high, unsigned), bits(low, unsigned))
 
 
-@operation
-def _relative_spread(a: Operand, b: Operand) -> Any:
-    return dispatch(reductions.relative_spread, (a, b), (), None, None)
+@partial(operation, part_of="stats")
+def _relative_spread(std: Operand, mean: Operand) -> Any:
+    return mapped("relative_spread", std.dtype, std, mean)
+
+
+def _summary(x: Tracer, axes: tuple[int, ...]) -> list[Tracer]:
+    """The arrays of a `Stats`."""
+    found = [squeeze(each, axes) for each in reduce("stats", x, axes, dtypes.mean_type(x.dtype))]
+    is_empty = any(x.shape[each] == 0 for each in axes)
+    return [zeros(each.shape, each.dtype) for each in found] if is_empty else found
+
+
+def _properties(low: Tracer, high: Tracer, mean: Tracer, std: Tracer, *_: Tracer) -> list[Tracer]:
+    return [_spread(high, low), _relative_spread(std, mean)]
+
+
+def _by_channel(pixels: int, *arrays: Any) -> list[Stats]:
+    """From the arrays for the whole pixels, then any for the channels that have one more."""
+    whole, longer = arrays[:_FIELDS], arrays[_FIELDS:]
+
+    def channel(index: int) -> Stats:
+        is_longer = bool(longer) and index < len(longer[0])
+        low, high, mean, std = (each[index] for each in (longer if is_longer else whole))
+        return Stats(low, high, mean, std, pixels + is_longer)
+
+    return [channel(index) for index in range(len(whole[0]))]
 
 
 @operation
@@ -58,7 +94,9 @@ def stats(x: Operand, axis: Axes = None, *, device: Where = None, dim: Dims = No
     >>> tk.stats(image, axis=(0, 1)).mean.tolist()
     [2.0, 10.0]
     """
-    return Stats(*dispatch(reductions.stats, (x,), (axis,), None, device))
+    axes = axes_of(axis, x.ndim)
+    length = math.prod(x.shape[each] for each in axes)
+    return Assembled(partial(Stats, count=length), _summary(x, axes), _properties)  # type: ignore[return-value]
 
 
 @operation
@@ -72,13 +110,21 @@ def channel_stats(x: Operand, channels: int | None = None, *, device: Where = No
     """
     if channels is not None and not 1 <= integer("channels", channels) <= MAX_CHANNELS:
         raise ValueError(f"channels must be from 1 to {MAX_CHANNELS}, not {channels}")
-    found = dispatch(reductions.channel_stats, (x,), (channels,), None, device)
-    whole, partial = found[:5], found[5:] or found[:5]
-    sources = [partial if c < len(partial[0]) else whole for c in range(len(whole[0]))]
-    return [
-        Stats(low[c], high[c], mean[c], std[c], n)
-        for c, (low, high, mean, std, n) in enumerate(sources)
-    ]
+    if not x.ndim:
+        raise ValueError("channel_stats needs an array with at least one axis")
+    if channels is None and x.shape[-1] > MAX_CHANNELS:
+        raise ValueError(
+            f"channels is by default the last axis's length, {x.shape[-1]}, but may be at most "
+            f"{MAX_CHANNELS}; for flat RGB data pass channels=3"
+        )
+    if channels is None or channels == x.shape[-1]:
+        pixels, arrays = math.prod(x.shape[:-1]), _summary(x, tuple(range(x.ndim - 1)))
+    else:
+        flat, (pixels, spare) = flatten(x), divmod(x.size, channels)
+        arrays = _summary(interleaved(flat, channels, pixels, channels), (0,))
+        if spare:
+            arrays += _summary(interleaved(flat, channels, pixels + 1, spare), (0,))
+    return Assembled(partial(_by_channel, pixels), arrays, _properties)  # type: ignore[return-value]
 
 
 @operation
@@ -98,7 +144,12 @@ def bincount(
     >>> tk.bincount([[0, 2], [2, 2]], axis=1).tolist()
     [[1, 0, 1], [0, 0, 2]]
     """
-    return dispatch(histograms.bincount, (x,), (axis, integer("minlength", minlength)), out, device)
+    least = integer("minlength", minlength)
+    axes, bins = axes_of(axis, x.ndim), check_bins("minlength", least, 0)
+    if x.dtype not in dtypes.INTEGERS and x.size:
+        raise TypeError(f"bincount takes integers, not {x.dtype}")
+    holds_all = not x.size or (x.dtype in dtypes.UNSIGNED and bins > np.iinfo(x.dtype).max)
+    return count("bincount", x, axes, bins if holds_all else None, minlength=bins)
 
 
 @operation
@@ -120,5 +171,7 @@ def histogram(
     >>> counts.tolist(), edges.tolist()
     ([1, 3], [0.0, 1.0, 2.0])
     """
-    counts, edges = dispatch(histograms.histogram, (x,), (axis, bins, range, clamp), None, device)
-    return counts, edges
+    axes, length = axes_of(axis, x.ndim), check_binning(x.dtype, bins)
+    edge_type = dtypes.name_of(edges_for(x.dtype, 1, range).dtype)
+    counts = count("histogram", x, axes, length, bins=length, limits=range, clamp=bool(clamp))
+    return counts, Tracer(counts.value.node.give([length + 1], edge_type))

@@ -5,27 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import groupby
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-
-from ..language.arguments import integer
 from ..runtime.layout import Layout, Shape
 
 POINTWISE_RANK = 4
-
-
-def one_axis(axis: Any, ndim: int) -> int:
-    return normalize_axis_index(integer("axis", axis), ndim)
-
-
-def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
-    """None, an int or a tuple of them, as distinct non-negative axes."""
-    if axis is None or (ndim == 0 and isinstance(axis, int) and axis in (0, -1)):
-        return tuple(range(ndim))
-    if isinstance(axis, tuple | list):
-        return normalize_axis_tuple([one_axis(each, ndim) for each in axis], ndim, "axis")
-    return (one_axis(axis, ndim),)
 
 
 class Lines(NamedTuple):
@@ -77,16 +61,22 @@ def reduced(layout: Layout, axes: Sequence[int], dtype: str, keepdims: bool = Fa
     return result if keepdims else result.pick([a for a in range(len(shape)) if a not in axes])
 
 
-def merged_axes(layouts: Sequence[Layout]) -> list[tuple[int, Shape]]:
-    """For layouts of one shape, the fewest (length, stride in each) that visit every element.
+class Axis(NamedTuple):
+    length: int
+    strides: Shape
+    """In each operand."""
+
+
+def merged_axes(layouts: Sequence[Layout]) -> list[Axis]:
+    """For layouts of one shape, the fewest axes that visit every element.
 
     They are ordered by the last layout, the output's.
     """
-    axes: list[tuple[int, Shape]] = []
+    axes: list[Axis] = []
     for axis in layouts[-1].order:
         length, strides = layouts[-1].shape[axis], tuple(layout.strides[axis] for layout in layouts)
-        if axes and axes[-1][1] == tuple(length * step for step in strides):
-            axes[-1] = (axes[-1][0] * length, strides)
+        if axes and axes[-1].strides == tuple(length * step for step in strides):
+            axes[-1] = Axis(axes[-1].length * length, strides)
         elif length > 1:
-            axes.append((length, strides))
-    return axes or [(1, (1,) * len(layouts))]
+            axes.append(Axis(length, strides))
+    return axes or [Axis(1, (1,) * len(layouts))]

@@ -1,37 +1,33 @@
-"""Scans on views."""
+"""Planning a scan."""
 
 from __future__ import annotations
 
-from typing import Any
-
 from ..language import dtypes
+from ..language.graph import Node
 from ..language.kernel import Kernel
 from ..runtime.layout import Layout, View
-from ..runtime.site import Site
-from ..store import catalogue
-from . import canonical
+from .maps import as_lines, assign, conversion
+from .planner import Planner
 
 
-def cumsum(site: Site, out: View | None, x: View, axis: Any, dtype: Any, exclusive: bool) -> View:
-    result = dtypes.sum_type(x.dtype) if dtype is None else dtypes.name_of(dtype)
-    flat = axis is None or not x.shape
-    along = 0 if axis is None else canonical.one_axis(axis, max(len(x.shape), 1))
-    if result == "bool":  # NumPy's running "or"
-        counts = cumsum(site, None, site.copy(x, x.layout.compact("bool")), axis, None, exclusive)
-        return site.copy(counts, counts.layout.compact("bool"))
-
-    layout = Layout.dense((x.layout.size,), result) if flat else x.layout.compact(result)
+def plan(planner: Planner, node: Node, x: View, out: View | None) -> list[View]:
+    result = node.outputs[0].dtype
+    flattens = node.outputs[0].shape != node.inputs[0].shape
+    layout = Layout.dense((x.layout.size,), result) if flattens else x.layout.compact(result)
     # A signed sum that keeps its width wraps to the same bits as an unsigned one.
     bits = dtypes.unsigned(result) if result in dtypes.INTEGERS else result
-    same_bits = x.dtype in dtypes.INTEGERS and dtypes.unsigned(x.dtype) == bits
-    kernel = Kernel("cumsum", bits, bits) if same_bits else Kernel("cumsum", x.dtype, result)
-    direct = catalogue.has(kernel) and (x.layout.is_c_contiguous if flat else x.layout.is_dense)
-    target = site.output(layout, out, x, in_place=direct)
+    in_result = Kernel(node.op, bits, bits)
+    planner.modules.foresee(in_result, conversion(x.dtype, result))
+    keeps_bits = x.dtype in dtypes.INTEGERS and dtypes.unsigned(x.dtype) == bits
+    is_readable = x.layout.is_c_contiguous if flattens else x.layout.is_dense
+    is_direct = is_readable and (keeps_bits or dtypes.sums_directly(x.dtype, result))
+    target = planner.output(layout, out, x, in_place=is_direct)
     if not layout.size:
-        return target
-    if not direct:  # the input is converted into the output, and scanned there
-        site.assign(target.seen_as(Layout.dense(x.shape, result)) if flat else target, x)
-        x, kernel = target, Kernel("cumsum", bits, bits)
-    _, lines = site.lines(target, [along])
-    site.run(kernel, [x, target], watch=False, **lines._asdict(), exclusive=bool(exclusive))
-    return target
+        return [target]
+    kernel = Kernel(node.op, x.dtype, result) if is_direct and not keeps_bits else in_result
+    if not is_direct:  # the input is converted into the output, and scanned there
+        assign(planner, target.seen_as(Layout.dense(x.shape, result)) if flattens else target, x)
+        x = target
+    _, lines = as_lines(planner, target, [0] if flattens else node.axes)
+    planner.launch(kernel, [x, target], **lines._asdict(), **node.options)
+    return [target]

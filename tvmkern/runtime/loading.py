@@ -6,17 +6,16 @@ import atexit
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._errors import BundleError, KernelNotBuiltError
 from ..language.kernel import Kernel
-from ..store import catalogue
 from ..store.advice import Miss
 from ..store.bundle import Bundle
-from ..store.cache import Spec
+from ..store.cache import Spec, cached_kernels
 from ..store.module import Module
 from ..store.targets import Target
 from .backend import Backend
@@ -79,11 +78,11 @@ def prebuilt(kernel: Kernel, backend: Backend) -> Found | None:
 
 @cache
 def find(kernel: Kernel, backend: Backend) -> Found:
-    for dtype in kernel[1:3]:
+    for dtype in sorted(kernel.dtypes):
         if dtype not in backend.dtypes:
             raise TypeError(
                 f"{backend} ({backend.name}) has no {dtype}, "
-                f"which {kernel.op} of {kernel.dtype} needs"
+                f"which {kernel.graph.primitives[-1].name} of {kernel.dtype} needs"
             )
     if found := prebuilt(kernel, backend):
         return found
@@ -168,16 +167,27 @@ def obstacle(backend: Backend, dtype: str | None = None) -> str | None:
 def _device_obstacle(backend: Backend, dtype: str | None, *_settings: object) -> str | None:
     if dtype not in (None, *backend.dtypes):
         return f"it has no {dtype}"
-    # A copy is built with everything else, so it tells nothing of what a device can compute.
-    kernels = [k for k in catalogue.kernels() if k.op != "convert" and dtype in (None, k.dtype)]
+
+    def telling(kernels: Iterable[Kernel]) -> list[Kernel]:
+        """A copy is built with everything else, so it tells nothing of what can be computed."""
+        return [k for k in kernels if k.op != "convert" and dtype in (None, k.dtype)]
+
     bundle = current_bundle()
     try:
-        if bundle and any(_first_usable(_in_bundle(k, backend), backend) for k in kernels):
+        listed = (
+            (k for t in bundle.fitting(backend.targets) for k in bundle.kernels(t))
+            if bundle
+            else ()
+        )
+        if any(_first_usable(_in_bundle(k, backend), backend) for k in telling(listed)):
             return None
     except BundleError as error:
         return str(error)
     problem = compiler_obstacle(backend)
-    if problem is None or (not _may_compile() and any(prebuilt(k, backend) for k in kernels)):
+    if problem is None:
+        return None
+    cached = (kernel for target in backend.targets for kernel in cached_kernels(target))
+    if not _may_compile() and any(prebuilt(k, backend) for k in telling(cached)):
         return None
     return f"no module is built for it, and {problem}" if problem is _NO_COMPILE else problem
 

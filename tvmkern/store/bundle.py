@@ -29,7 +29,15 @@ TELLTALES = {
     "imor_baseline": "midline_step",
     "rolling_ball_baseline": "multiply_add",
 }
-"""The operations that need more kernels than in an earlier release, each with one that it had."""
+"""The operations that need other kernels than in an earlier release, each with one that it had."""
+RETIRED = {
+    "midline": "mor_baseline",
+    "multiply_add": "rolling_ball_baseline",
+    **dict.fromkeys(
+        ("midline_step", "midline_advance", "still_moving", "sum_of_squares"), "imor_baseline"
+    ),
+}
+"""Kernels that an earlier release had, and took as `--op`, with the operation that they served."""
 
 
 class Entry(NamedTuple):
@@ -87,9 +95,16 @@ class Bundle:
         return fitting
 
     def kernels(self, target: Target) -> list[Kernel]:
-        """An earlier release's may be missing from today's catalogue."""
+        """By name alone, without their graphs. An earlier release's may be gone from this one."""
         names = (name.split(".") for name in self.modules.get(target, ()))
         return [Kernel(*parts) for parts in names if len(parts) == 3]
+
+    def with_graph(self, kernel: Kernel, target: Target) -> Kernel:
+        """A fused kernel's graph is in its module. A damaged one leaves the kernel as it is."""
+        with suppress(BundleError):
+            if kernel.is_fused and (found := self.load(kernel, target)):
+                return kernel._replace(text=found[0].header["graph"])
+        return kernel
 
     def load(self, kernel: Kernel, target: Target) -> tuple[Module, Path] | None:
         entry = self.modules.get(target, {}).get(str(kernel))

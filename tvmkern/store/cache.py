@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import stat
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,15 @@ from .targets import Target
 
 TVM_VERSION = "0.27.0.post1"
 _PACKAGE = Path(__file__).parent.parent
+_NOT_CODE = re.compile(
+    r"""
+    \#.*                                   # a comment
+    | \n[ ]*\"\"\"[\s\S]*?\"\"\"(?=\n)     # a docstring: a string that is whole lines
+    | \A\"\"\"[\s\S]*?\"\"\"
+    | (?P<string>\"\"\"[\s\S]*?\"\"\" | "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*')
+    """,
+    re.VERBOSE,
+)
 _OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
 
 
@@ -26,14 +36,37 @@ def _source_digest(kind: str) -> str:
     """Of the expressions, and of the schedules and compiler files that this kind of target uses."""
     templates = "cpu" if kind == "cpu" else "gpu"
     folders = ("builder", "forms", "general", templates)
-    patterns = ["expressions/*.py", "schedules/*.py", *(f"schedules/{f}/**/*.py" for f in folders)]
+    patterns = [
+        "language/kernel.py",
+        "expressions/*.py",
+        "schedules/*.py",
+        *(f"schedules/{f}/**/*.py" for f in folders),
+    ]
     compiler = ["lower", "codegen", f"{kind}*", f"{kind}/*", *(["nvrtc"] if kind == "cuda" else [])]
     patterns += [f"compiler/{name}.py" for name in compiler]
     digest = hashlib.sha256()
     for pattern in patterns:
         for path in sorted(_PACKAGE.glob(pattern)):
-            digest.update(path.read_bytes())
+            digest.update(code_of(path.read_text("utf-8")).encode())
     return digest.hexdigest()
+
+
+def code_of(source: str) -> str:
+    """Python source without its comments, docstrings and blank lines.
+
+    A warm start would spend far longer on parsing it. This relies on the formatter's style.
+    """
+    lines = _NOT_CODE.sub(r"\g<string>", source).splitlines()
+    return "\n".join(filter(None, map(str.rstrip, lines)))
+
+
+def cached_kernels(target: Target) -> list[Kernel]:
+    """By name alone. Their modules may be outdated."""
+    try:
+        paths = (cache_folder() / "modules" / target.folder).glob("*.*.*.*.tkm")
+        return list(dict.fromkeys(Kernel(*path.name.split(".")[:3]) for path in paths))
+    except ImportError:  # an installation that only runs bundles has no default cache
+        return []
 
 
 class Spec(NamedTuple):
@@ -52,8 +85,9 @@ class Spec(NamedTuple):
 
     @property
     def file_name(self) -> str:
+        named = str(self.kernel), *self[1:]  # a kernel's name stands for its graph
         facts = json.dumps(
-            [FORMAT, TVM_VERSION, _source_digest(self.target.kind), self], sort_keys=True
+            [FORMAT, TVM_VERSION, _source_digest(self.target.kind), *named], sort_keys=True
         )
         return f"{self.kernel}.{hashlib.sha256(facts.encode()).hexdigest()[:16]}.tkm"
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 import json
 import re
 import warnings
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
+from ..language import dtypes
 from ..language.kernel import Kernel
+from ..language.primitives import PRIMITIVES
 from ..schedules import parameters
-from . import catalogue
 from .files import cache_folder, private_folder, replacing
 from .targets import Target
 
@@ -35,9 +36,12 @@ def misfit(record: Any) -> str | None:
         if record["format"] > FORMAT:
             return f"its format {record['format']} is newer than this release's"
         kernel, target = Kernel(*record["kernel"].split(".")), Target.parse(record["target"])
-        if kernel.op not in catalogue.ROWS or not catalogue.has(kernel):
+        if not (kernel.is_fused or kernel.op in PRIMITIVES) or not kernel.dtypes <= {*dtypes.ALL}:
             return f"there is no kernel {kernel}"
-        declared = parameters.space(target.kind, kernel.family).get(record["regime"])
+        # A fused kernel's name does not tell its family.
+        families = ("elementwise", "line") if kernel.is_fused else (kernel.family,)
+        spaces = ChainMap(*({**parameters.space(target.kind, each)} for each in families))
+        declared = spaces.get(record["regime"])
         if declared is None:
             return f"{kernel} has no regime {record['regime']!r}"
         for name, value in record["parameters"].items():

@@ -6,12 +6,14 @@ from tvmkern.compiler.lower import expression
 from tvmkern.expressions.compose import express
 from tvmkern.expressions.scope import LONGEST_RUN
 from tvmkern.schedules.forms import claim
-from tvmkern.store.catalogue import kernels
+from tvmkern.selection import select
+from tvmkern.store.targets import Target
 
 from ..graphs import FUSED, UNFIT
 from . import by_hand, inlining, mutants, wrapping
 
-primitives = [kernel for kernel in kernels() if kernel.family != "elementwise"]
+everything = select([], [], Target.parse("cpu:aarch64"))
+primitives = [each for each in everything if each.family not in ("elementwise", "line")]
 found = {
     "primitives": {
         str(each): [each.family, claim(expression(each)(LONGEST_RUN))] for each in primitives

@@ -10,8 +10,9 @@ from numpy import inf, nan
 
 from ..._errors import BundleError, DeviceError, KernelNotBuiltError
 from ...language.kernel import Kernel
+from .. import loading
 from ..backend import Backend
-from ..site import Site, layout_of
+from ..context import Context, layout_of
 
 SUM = Kernel("sum", "float32", "float32")
 ARGMAX = Kernel("argmax", "float32", "int64")
@@ -49,14 +50,17 @@ def _questions() -> Iterator[_Question]:
 
 def run(backend: Backend) -> None:
     """Raises a `DeviceError` that names the first wrong answer."""
-    site = Site(backend)
+    context = Context(backend)
     for topic, kernel, values, answer, symbols in _questions():
         x, wanted = np.array(values, kernel.dtype), np.array(answer, kernel.result)
-        out = site.empty(layout_of(wanted))
-        shape = {"batch": 1, "outer": 1, "n": x.size, "inner": 1}
+        problem = {"batch": 1, "outer": 1, "n": x.size, "inner": 1, "units": backend.units}
+        problem |= {"x.skew": 0, "out.skew": 0, **symbols}
         try:
-            site.run(kernel, [site.upload(x), out], watch=False, **shape, **symbols)
-            found = site.read(out)
+            source, out = context.upload(x), context.empty(layout_of(wanted))
+            launches = loading.find(kernel, backend)[0].plan(problem)
+            assert launches is not None
+            backend.bind(launches, False)([source.address, out.address], context.stream)
+            found = context.read(out)
         except (BundleError, DeviceError, KernelNotBuiltError) as error:
             raise DeviceError(f"its self-check cannot run: {error}") from None
         if not np.array_equal(found, wanted, equal_nan=True):

@@ -1,0 +1,113 @@
+"""Planning a whole call, and running it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..language.definition import Trace
+from ..language.graph import UNKNOWN, Node, Value, nodes_of
+from ..runtime.context import KEPT_CONSTANT, Context, Runner
+from ..runtime.layout import Layout, View
+from ..runtime.plan import Plan
+from . import graphs, slabs
+from .histograms import numbers
+from .maps import copy
+from .planner import CheckFailedError, Modules, Planner, check_out
+
+
+class BoundPlan(NamedTuple):
+    """A plan that is ready to run. Its operands are the inputs, any `out`, and new memory."""
+
+    run: Runner
+    results: tuple[Layout, ...]
+    scratch: tuple[Layout, ...]
+    is_reusable: bool
+    """Whether it is small enough to keep."""
+
+    @staticmethod
+    def of(plan: Plan, results: Sequence[View], context: Context) -> BoundPlan:
+        return BoundPlan(
+            plan.bind(context),
+            tuple(view.layout for view in results),
+            tuple(Layout.dense((size,), "uint8") for size in plan.scratch),
+            plan.constant_bytes <= 2 * KEPT_CONSTANT,
+        )
+
+    def __call__(self, context: Context, given: Sequence[View]) -> list[View]:
+        """The results. Raises `CheckFailedError`."""
+        new = [context.empty(layout) for layout in self.results + self.scratch]
+        if failed := self.run([view.address for view in (*given, *new)], context.stream):
+            raise CheckFailedError(failed)
+        return new[: len(self.results)]
+
+
+def plan_outputs(
+    planner: Planner, trace: Trace, inputs: Sequence[View], out: View | None = None
+) -> list[View]:
+    """Add a call's steps. Gives the results, each in memory of its own; none if there is `out`."""
+    known = {value: planner.given(view) for value, view in zip(trace.inputs, inputs, strict=True)}
+    if out is None:
+        results: list[View] = []
+        for view in slabs.plan(planner, trace.outputs, known, {}):
+            is_free = planner.is_own(view) and all(view.owner is not x.owner for x in results)
+            results.append(view if is_free else copy(planner, view))
+            results[-1].owner.layout = results[-1].layout
+        return results
+    (value,), target = trace.outputs, planner.given(out, is_input=False)
+    if UNKNOWN not in value.shape:
+        check_out(out.layout, value.shape, value.dtype)
+    (result,) = slabs.plan(planner, [value], known, {value: target})
+    check_out(out.layout, result.shape, result.dtype)
+    graphs.deliver(planner, result, target)
+    return []
+
+
+def run(
+    context: Context, trace: Trace, inputs: Sequence[View], out: View | None = None
+) -> tuple[list[View], BoundPlan | None]:
+    """A call's results, and its plan unless that depended on the data."""
+    planner = Planner(Modules(context.backend), context)
+    try:
+        results = plan_outputs(planner, trace, inputs, out)
+        if planner.has_run:
+            return planner.run(*results), None
+        bound = BoundPlan.of(planner.finish(results), results, context)
+        return bound(context, inputs if out is None else [*inputs, out]), bound
+    except CheckFailedError as failure:
+        node = failure.node
+    raise _complaint(context, trace, inputs, node)
+
+
+def _complaint(context: Context, trace: Trace, inputs: Sequence[View], node: Node) -> ValueError:
+    """A kernel only tells that its check has failed. Finding where is the message's business."""
+    if node.kind == "reduce":
+        return ValueError(f"{node.op}: All-NaN slice encountered")
+    (source,) = node.inputs
+    if any(each.op == "state" for each in nodes_of([source])):
+        return ValueError("a window inside an iteration met NaN or infinity")
+    planner = Planner(Modules(context.backend), context)
+    known = {value: planner.given(view) for value, view in zip(trace.inputs, inputs, strict=True)}
+    (view,) = graphs.plan(planner, [_unconverted(source)], known, {})
+    host = numbers(planner, view if view.layout.is_dense else copy(planner, view))
+    index = np.unravel_index(np.argmin(np.isfinite(host)), host.shape)
+    return not_finite(index, host[index])
+
+
+def _unconverted(value: Value) -> Value:
+    """Widening a float makes no NaN or infinity, so the search can do without that copy."""
+    while value.node.op == "stored" or (value.node.op, value.dtype) == ("convert", "float32"):
+        if value.node.inputs[0].dtype not in (value.dtype, "float16", "bfloat16"):
+            break
+        (value,) = value.node.inputs
+    return value
+
+
+def not_finite(index: Sequence[Any], value: Any) -> ValueError:
+    where = int(index[0]) if len(index) == 1 else tuple(map(int, index))
+    return ValueError(
+        f"the input holds {value} at index {where}; "
+        "pass nan_policy='propagate' or 'omit' to allow it"
+    )

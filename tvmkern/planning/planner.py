@@ -1,0 +1,195 @@
+"""The planner: it hands out views of memory that does not exist yet, and notes what to launch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from ..language.graph import Node
+from ..language.kernel import Kernel
+from ..runtime import loading
+from ..runtime.backend import Backend
+from ..runtime.context import Context, host_array, layout_of
+from ..runtime.layout import Layout, View
+from ..runtime.plan import Action, Plan, RunModule
+from ..store.module import Launches
+from .memory import Memory, Pending, assemble
+
+Strides = Sequence[Sequence[int]]
+"""For each operand of a kernel, the strides that its canonical problem names."""
+
+_FIRST_ADDRESS, _SPACING = 1 << 64, 1 << 64
+"""Made-up addresses lie beyond all real ones, and too far apart to meet."""
+
+
+class NoRouteError(Exception):
+    """The module has no launches for this problem, so the caller must compose it from others."""
+
+
+class CheckFailedError(Exception):
+    """A kernel found what its node does not allow, such as a NaN."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+
+class Modules:
+    """What a planner asks about a device's modules."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def launches(
+        self, kernel: Kernel, operands: Sequence[View], strides: Strides, given: Mapping[str, float]
+    ) -> tuple[Launches, dict[str, float]]:
+        """And the canonical problem in full. A missing module is compiled."""
+        module, symbols = loading.find(kernel, self.backend)[0], {**given}
+        symbols["units"] = self.backend.units
+        for name, view in zip(module.operands, operands, strict=True):
+            symbols[f"{name}.skew"] = view.address & 15
+        for name, steps in zip(module.operands, strides, strict=False):
+            symbols |= {f"{name}.stride{axis}": step for axis, step in enumerate(steps)}
+        if (launches := module.plan(symbols)) is None:
+            raise NoRouteError
+        return launches, symbols
+
+    def foresee(self, *kernels: Kernel) -> None:
+        """A rule's word that other data or other sizes would make it launch these."""
+
+
+class Planner:
+    """Without a context it is a dry run, in which whatever is read is zero."""
+
+    def __init__(self, modules: Modules, context: Context | None = None) -> None:
+        self.modules, self.backend, self._context = modules, modules.backend, context
+        self.has_run = False
+        """Whether it had to look at data, so that its steps do not suit another call."""
+        self._given: list[View] = []
+        self._inputs: list[View] = []
+        self._steps: list[Pending] = []
+        self._addresses = count(_FIRST_ADDRESS, _SPACING)
+
+    def nested(self) -> Planner:
+        """For the body of a loop, or for steps that may not be wanted."""
+        planner = Planner(self.modules)
+        planner._addresses = self._addresses
+        return planner
+
+    # Memory
+
+    def given(self, real: View, *, is_input: bool = True) -> View:
+        """The next of the plan's operands."""
+        view = self._view(Memory(real.address, real.layout, real))
+        self._given.append(view)
+        self._inputs += [view] * is_input
+        return view
+
+    def empty(self, layout: Layout) -> View:
+        """Uninitialised memory in a dense layout."""
+        return self._view(Memory(next(self._addresses), layout))
+
+    def constant(self, data: np.ndarray[Any, Any]) -> View:
+        """A C-contiguous table or scalar."""
+        return self._view(Memory(next(self._addresses), layout_of(data), data=data))
+
+    def _view(self, memory: Memory) -> View:
+        return View(self.backend, memory.address, memory.layout, memory)
+
+    def output(
+        self, layout: Layout, out: View | None, *inputs: View, in_place: bool = False
+    ) -> View:
+        """Where to write a result: `out` itself if a kernel can, or else new memory.
+
+        With `in_place`, an input may lie exactly under it. Otherwise no input of the call may,
+        even if the kernel reads a copy of it: after an error, the caller's must be intact.
+        """
+        if out is None or out.layout != layout:
+            return self.empty(layout)
+        under = [x for x in (*inputs, *self._inputs) if out.overlaps(x)]
+        return out if all(in_place and out.coincides(x) for x in under) else self.empty(layout)
+
+    def is_own(self, view: View) -> bool:
+        """Whether a view is all of some memory that `empty` gave, and so can become a result."""
+        memory = view.owner
+        if memory.real is not None:
+            return (
+                self.has_run and memory.address >= _FIRST_ADDRESS and view.layout == memory.layout
+            )
+        is_whole = view.address == memory.address and view.layout.nbytes == memory.layout.nbytes
+        return memory.data is None and is_whole and view.layout.is_dense
+
+    # Steps
+
+    def prepare(
+        self, kernel: Kernel, operands: Sequence[View], strides: Strides = (), **symbols: float
+    ) -> RunModule:
+        launches, problem = self.modules.launches(kernel, operands, strides, symbols)
+        return RunModule(kernel, launches, tuple(view.layout for view in operands), problem)
+
+    def add(self, action: Action, operands: Sequence[View], *, in_place: bool = False) -> None:
+        self._steps.append(Pending(action, operands, in_place))
+
+    def launch(
+        self, kernel: Kernel, operands: Sequence[View], check: Node | None = None, **symbols: float
+    ) -> None:
+        """Run a module on its inputs and outputs. `check` is the node whose check it makes."""
+        self.add(self.prepare(kernel, operands, (), **symbols)._replace(check=check), operands)
+
+    def take_over(self, other: Planner) -> None:
+        """Add the steps that a nested planner has made on this one's views."""
+        self._steps += other._steps
+
+    def finish(self, results: Sequence[View] = ()) -> Plan:
+        """Its operands are the given views, and then the `results`, which are its own."""
+        return assemble(self._steps, [*self._given, *results])
+
+    def scratch_for(self, body: Plan) -> list[View]:
+        return [self.empty(Layout.dense((size,), "uint8")) for size in body.scratch]
+
+    # Looking at data
+
+    def run(self, *wanted: View) -> list[View]:
+        """Run the steps so far, and give real views for some of the planner's."""
+        context, self.has_run = self._context, True
+        assert context is not None
+        for view in (*wanted, *(x for step in self._steps for x in step.operands)):
+            if (memory := view.owner).real is None and memory.data is None:
+                memory.real = context.empty(memory.layout)
+                self._given.append(self._view(memory))
+        used = {view.owner for step in self._steps for view in step.operands}
+        given = [view for view in self._given if view.owner in used]
+        runner, self._steps = assemble(self._steps, given).bind(context), []
+        if failed := runner([view.owner.real.address for view in given], context.stream):
+            raise CheckFailedError(failed)
+        return [_real(view) for view in wanted]
+
+    def read(self, view: View) -> np.ndarray[Any, Any]:
+        """A copy on the host of a dense view."""
+        if self._context is not None:
+            return self._context.read(*self.run(view))
+        host: np.ndarray[Any, Any] = host_array(view.layout)
+        host[...] = 0
+        return host
+
+    def upload(self, data: np.ndarray[Any, Any]) -> View:
+        """A large table in memory of the planner's own, at once, so that the host may drop it."""
+        view = self.empty(layout_of(data))
+        if self._context is not None:
+            self._context.write(*self.run(view), data)
+        return view
+
+
+def _real(view: View) -> View:
+    real: View = view.owner.real
+    address = real.address + view.address - view.owner.address
+    return View(real.backend, address, view.layout, real.owner)
+
+
+def check_out(out: Layout, shape: Sequence[int], dtype: str) -> None:
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
+    if out.dtype != dtype:
+        raise TypeError(f"out has dtype {out.dtype}, but the result has dtype {dtype}")

@@ -1,0 +1,181 @@
+"""Working through large arrays a slab at a time.
+
+That bounds the intermediates' memory, keeps them in cache, and lets an iteration leave a slab as
+soon as its own lines are done.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from ..language.graph import Value, halo, nodes_of
+from ..runtime.layout import View
+from ..runtime.plan import ForEachSlab, Plan
+from . import graphs
+from .graphs import Views
+from .maps import copy
+from .planner import Planner
+
+BYTES_PER_THREAD = 1 << 20
+"""Of each array in a CPU's slab: in the last cache, yet enough to pay for waking the thread."""
+_ALIGNED = 16
+
+
+class _Span(NamedTuple):
+    """A slab's share of one axis, and how many more places it reads before and after that."""
+
+    start: int
+    length: int
+    before: int = 0
+    after: int = 0
+
+
+Cuts = dict[int, list[_Span]]
+"""By axis, counted from the end."""
+_Slab = tuple[tuple[int, _Span], ...]
+
+
+def plan(planner: Planner, outputs: Sequence[Value], known: Views, outs: Views) -> list[View]:
+    """As `graphs.plan`, in slabs if the intermediates would be too large."""
+    nodes = nodes_of(outputs, known)
+    largest = max(known.values(), key=lambda view: view.layout.size)
+    is_one_kernel = sum(node.kind not in ("view", "table") for node in nodes) < 2
+    is_small = largest.layout.size * 8 <= BYTES_PER_THREAD
+    if is_one_kernel or is_small or any(node.kind == "count" for node in nodes):
+        return graphs.plan(planner, outputs, known, outs)
+
+    trial = planner.nested()
+    whole = graphs.plan(trial, outputs, {x: trial.given(view) for x, view in known.items()}, {})
+    own = {view.owner: view for view in whole if trial.is_own(view)}
+    size = _slab_size(planner, trial.finish([*own.values()]), largest)
+    if not (cuts := _cuts(planner, outputs, known, largest, size)):
+        return graphs.plan(planner, outputs, known, outs)
+
+    layouts = [view.layout.compact() for view in whole]
+    results = [planner.output(*each) for each in zip(layouts, map(outs.get, outputs), strict=True)]
+    for slabs in _alike(cuts, [*known.values()], results):
+        _plan_slabs(planner, outputs, known, results, slabs)
+    return results
+
+
+def _slab_size(planner: Planner, whole: Plan, largest: View) -> int:
+    """How many of the largest input's elements a slab may have."""
+    size, scratch = largest.layout.size, sum(whole.scratch)
+    if not scratch:
+        return size
+    # A slab may be copied in and out as well, so that it is dense.
+    widest = max(*whole.scratch, largest.layout.nbytes)
+    widest = min(widest, 8 * size)
+    room = largest.layout.nbytes // 20 + (15 << 20)
+    share = room / (scratch + 2 * widest)
+    if planner.backend.kind == "cpu":
+        # A template's rounding may depend on the slabs, so then a thread setting must not cut them.
+        kernels = [run.kernel for run, _ in whole.modules() if run.kernel.family != "line"]
+        adds = any(each.adds for kernel in kernels for each in kernel.graph.primitives)
+        threads = (os.cpu_count() or 1) if adds else planner.backend.units
+        share = min(share, threads * BYTES_PER_THREAD / widest)
+    return max(int(size * share), 1)
+
+
+def _cuts(planner: Planner, outputs: Sequence[Value], known: Views, x: View, most: int) -> Cuts:
+    """The slowest axes are cut first. One that needs a halo is cut only to fit a CPU's cache."""
+    ndim, size = len(x.shape), x.layout.size
+    order = [axis - ndim for axis in x.layout.order if x.shape[axis] > 1]
+    halos = {axis: halo(outputs, axis, known) for axis in order}
+    is_cpu, cuts = planner.backend.kind == "cpu", {}
+    if not is_cpu and sum(each != 0 for each in halos.values()) > 1:  # a box is quicker whole
+        return {}
+    for axis in order:
+        n, margin = x.shape[axis], halos[axis]
+        if size <= most:
+            break
+        if margin is None or any(len(y.shape) < -axis or y.shape[axis] != n for y in outputs):
+            continue
+        length = max(most * n // size, 8 * margin, 1)
+        if margin and not (is_cpu and axis == order[0] and 4 * length <= n):
+            continue
+        cuts[axis] = _with_halos(n, length, margin) if margin else _even_spans(n, length)
+        if margin:
+            break
+        size = size // n * cuts[axis][0].length
+    return cuts
+
+
+def _even_spans(total: int, most: int) -> list[_Span]:
+    """All are as long, so that they share one plan, and keep their alignment where they can. The
+    last steps back to fit."""
+    most = most & -_ALIGNED or most
+    length = math.ceil(total / math.ceil(total / most))
+    length = min(math.ceil(length / _ALIGNED) * _ALIGNED, most, total)
+    return [_Span(min(start, total - length), length) for start in range(0, total, length)]
+
+
+def _with_halos(total: int, length: int, margin: int) -> list[_Span]:
+    spans = [(start, min(length, total - start)) for start in range(0, total, length)]
+    return [_Span(at, own, min(margin, at), min(margin, total - at - own)) for at, own in spans]
+
+
+def _part(view: View, slab: _Slab, *, with_halo: bool) -> View:
+    """An operand's part of a slab. It may be broadcast along the axes that are cut."""
+    for axis, (start, length, before, after) in slab:
+        if len(view.shape) >= -axis and view.shape[axis] > 1:
+            first, count = (
+                (start - before, before + length + after) if with_halo else (start, length)
+            )
+            view = view.narrow(axis + len(view.shape), first, count)
+    return view
+
+
+def _parts(inputs: Sequence[View], results: Sequence[View], slab: _Slab) -> list[View]:
+    read = [_part(view, slab, with_halo=True) for view in inputs]
+    return read + [_part(view, slab, with_halo=False) for view in results]
+
+
+def _alike(
+    cuts: Cuts, inputs: Sequence[View], results: Sequence[View]
+) -> Iterator[list[tuple[_Slab, list[View]]]]:
+    """The slabs with their operands, in sets of one shape and alignment, which one plan serves."""
+    by_form = defaultdict(list)
+    for spans in product(*cuts.values()):
+        slab = tuple(zip(cuts, spans, strict=True))
+        parts = _parts(inputs, results, slab)
+        form = (*(span[1:] for span in spans), *(view.address & 15 for view in parts))
+        by_form[form].append((slab, parts))
+    return iter(by_form.values())
+
+
+def _plan_slabs(
+    planner: Planner,
+    outputs: Sequence[Value],
+    known: Views,
+    results: Sequence[View],
+    slabs: Sequence[tuple[_Slab, list[View]]],
+) -> None:
+    (slab, parts), inner = slabs[0], planner.nested()
+    given = [inner.given(view, is_input=i < len(known)) for i, view in enumerate(parts)]
+    inputs, targets = given[: len(known)], given[len(known) :]
+    # An input with gaps is copied once, and not by every kernel that reads it.
+    sources = {x: _dense(inner, view) for x, view in zip(known, inputs, strict=True)}
+    if any(span.before or span.after for _, span in slab):
+        own = tuple((axis, _Span(span.before, span.length)) for axis, span in slab)
+        for found, target in zip(graphs.plan(inner, outputs, sources, {}), targets, strict=True):
+            graphs.deliver(inner, _part(found, own, with_halo=False), target)
+    else:
+        graphs.plan_into(inner, outputs, sources, targets)
+    body = inner.finish()
+    scratch = planner.scratch_for(body)
+    offsets = [
+        [moved.address - first.address for moved, first in zip(each, parts, strict=True)]
+        + [0] * len(scratch)
+        for _, each in slabs
+    ]
+    planner.add(ForEachSlab(body, offsets), [*parts, *scratch])
+
+
+def _dense(planner: Planner, view: View) -> View:
+    return view if view.layout.is_dense else copy(planner, view)

@@ -1,0 +1,152 @@
+"""A plan: all that one call launches, as data. It serves every call whose operands lie alike.
+
+Its steps find their operands in a list of addresses: those that the caller gives (inputs, results,
+then scratch memory), followed by those of the plan's constants.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..language.kernel import Kernel
+from ..store.module import Launches, Pointer
+from .context import Context, Runner
+from .layout import Layout, View
+
+_LOOK_EVERY = 4
+"""Iterations between two looks at whether every line is done; a look stalls a GPU."""
+
+
+class RunModule(NamedTuple):
+    """One module's launches."""
+
+    kernel: Kernel
+    launches: Launches
+    layouts: tuple[Layout, ...]
+    """Of its operands."""
+    symbols: Mapping[str, float]
+    """The canonical problem."""
+    check: Any = None
+    """What to report if the kernel's check fails. With None, the check is not waited for."""
+    fallback: RunModule | None = None
+    """What to run then instead, on the same operands."""
+
+
+class ForEachSlab(NamedTuple):
+    """A plan on one piece of its operands after another."""
+
+    body: Plan
+    offsets: Sequence[Sequence[int]]
+    """For each piece, how many bytes along each operand has moved."""
+
+
+class Iterate(NamedTuple):
+    """A plan whose first operands are states, which it updates into as many more.
+
+    The two sets change places after each step. The last state tells which lines are done. The
+    loop stops only an even number of steps early, so the set that it ends in is known beforehand.
+    """
+
+    body: Plan
+    states: int
+    lines: int
+    max_iter: int
+
+
+Action = RunModule | ForEachSlab | Iterate
+
+
+class Step(NamedTuple):
+    action: Action
+    operands: tuple[Pointer, ...]
+
+
+class Plan(NamedTuple):
+    operands: int
+    """How many inputs and results it has."""
+    steps: tuple[Step, ...]
+    scratch: tuple[int, ...]
+    """The size in bytes of each intermediate's memory."""
+    constants: tuple[np.ndarray[Any, Any], ...]
+
+    def modules(self) -> Iterator[tuple[RunModule, int]]:
+        """With how often each runs, counting one step of an iteration."""
+        for action, _ in self.steps:
+            if isinstance(action, RunModule):
+                yield action, 1
+            else:
+                times = len(action.offsets) if isinstance(action, ForEachSlab) else 1
+                yield from ((run, times * count) for run, count in action.body.modules())
+
+    @property
+    def constant_bytes(self) -> int:
+        inner = (each.body for each, _ in self.steps if not isinstance(each, RunModule))
+        return sum(x.nbytes for x in self.constants) + sum(x.constant_bytes for x in inner)
+
+    def bind(self, context: Context) -> Runner:
+        """Ready it to be run many times, from any thread and on any stream of that device."""
+        constants = [context.constant(data) for data in self.constants]
+        fixed = [view.address for view in constants]
+        steps = [(_bound(action, context), operands) for action, operands in self.steps]
+
+        def run(addresses: list[int], stream: int, _alive: list[View] = constants) -> Any:
+            addresses += fixed
+            for runner, operands in steps:
+                if failed := runner([addresses[at] + offset for at, offset in operands], stream):
+                    return failed
+            return None
+
+        as_given = tuple(Pointer(slot, 0) for slot in range(self.operands + len(self.scratch)))
+        return steps[0][0] if [operands for _, operands in steps] == [as_given] else run
+
+
+def _bound(action: Action, context: Context) -> Runner:
+    if isinstance(action, RunModule):
+        return _module_runner(action, context)
+    if isinstance(action, ForEachSlab):
+        return _slab_runner(action, context)
+    return _iteration_runner(action, context)
+
+
+def _module_runner(run: RunModule, context: Context) -> Runner:
+    watch = run.launches.checked and (run.check is not None or run.fallback is not None)
+    program, check = context.backend.bind(run.launches, watch), run.check
+    if not watch:
+        return program
+    if run.fallback is None:
+        return lambda addresses, stream: program(addresses, stream) and check
+    fallback = _module_runner(run.fallback, context)
+    return lambda addresses, stream: program([*addresses], stream) and fallback(addresses, stream)
+
+
+def _slab_runner(loop: ForEachSlab, context: Context) -> Runner:
+    body = loop.body.bind(context)
+
+    def run(addresses: list[int], stream: int) -> Any:
+        for offsets in loop.offsets:
+            if failed := body([*map(int.__add__, addresses, offsets)], stream):
+                return failed
+        return None
+
+    return run
+
+
+def _iteration_runner(loop: Iterate, context: Context) -> Runner:
+    body, download, count = loop.body.bind(context), context.backend.download, loop.states
+
+    def run(addresses: list[int], stream: int) -> Any:
+        done = np.empty(loop.lines, np.uint8)
+        for left in reversed(range(loop.max_iter)):
+            if failed := body([*addresses], stream):
+                return failed
+            addresses[: 2 * count] = addresses[count : 2 * count] + addresses[:count]
+            if left and left % _LOOK_EVERY == 0:
+                download(done, addresses[count - 1], stream)
+                if done.all():
+                    break
+        return None
+
+    return run
