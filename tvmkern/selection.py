@@ -58,7 +58,6 @@ class _Survey(Modules):
         if is_divisible and not self._fuses:
             raise NoRouteError
         self.launched.append(kernel)
-        return None, {}
 
     def foresee(self, *kernels: Kernel) -> None:
         self.foreseen += kernels

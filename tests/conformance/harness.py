@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
-from tvmkern.runtime.site import layout_of
 
 import tvmkern as tk
 from tests import reference
 from tvmkern.runtime import devices
+from tvmkern.runtime.context import layout_of
 
 
 def is_emulated(device):

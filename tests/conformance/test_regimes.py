@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import tvmkern as tk
-from tvmkern.operations.explain import rehearse
+from tvmkern.dispatch import dry_run
+from tvmkern.operations.operation import definition_of
 
 from . import data
 from .calls import FAMILIES, FEATURED, PAIRS, calls
@@ -29,10 +30,11 @@ def test_a_sample_of_each_regime(device, name, dtype):
 def test_the_cases_reach_every_regime(device, name, dtype):
     reached, offered = set(), set()
     for args, kwargs in calls(name, dtype, FAMILIES[name].cases.regimes):
-        for step in rehearse(getattr(tk, name), *args, **kwargs, device=device).steps:
-            if step.kernel.op == name:
-                reached.add(step.launches.regime)
-                offered |= {route["regime"] for route in step.launches.module.header["routes"]}
+        _, plan = dry_run(definition_of(getattr(tk, name)), args, {**kwargs, "device": device})
+        for run, _ in plan.modules():
+            if run.kernel.op == name:
+                reached.add(run.launches.regime)
+                offered |= {route["regime"] for route in run.launches.module.header["routes"]}
     assert reached == offered != set()
 
 

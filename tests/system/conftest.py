@@ -30,7 +30,8 @@ def make_bundle(tmp_path_factory, cpu):
     """Bundles of named kernels. They go through the suite's own cache, so each is built once."""
 
     def make(kernels, targets):
-        specs = [Spec.best(Kernel(*k.split(".")), t, cpu.name) for k in kernels for t in targets]
+        kernels = [Kernel(*k.split(".")) if isinstance(k, str) else k for k in kernels]
+        specs = [Spec.best(kernel, target, cpu.name) for kernel in kernels for target in targets]
         build_all(specs, 1)
         folder = tmp_path_factory.mktemp("bundle")
         bundles.add(folder, specs)

@@ -230,8 +230,8 @@ def test_a_stored_bundle_of_baselines_runs_or_names_its_update(sandbox, cpu):
     stored = Path(__file__).parent / "bundle_format_1_baselines"
     folder = shutil.copytree(stored, sandbox.folder.resolve() / "kernels")
     found = sandbox.only(folder).call(_try_stored_calls).splitlines()
-    assert found[:2] == ["right"] * 2
-    assert all(f"run: tvmkern build --update {folder} " in line for line in found[2:])
+    assert found[0] == "right"
+    assert all(f"run: tvmkern build --update {folder} " in line for line in found[1:])
     sandbox.command("build", "--update", folder)
     shutil.rmtree(sandbox.cache)
     assert sandbox.call(_try_stored_calls).splitlines() == ["right"] * 5

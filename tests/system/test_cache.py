@@ -1,6 +1,9 @@
 """The cache under contention, damage and a failing disk."""
 
+import ast
+import functools
 import os
+import re
 import resource
 import shutil
 import signal
@@ -12,6 +15,8 @@ import numpy as np
 import pytest
 
 import tvmkern as tk
+from tvmkern import dispatch
+from tvmkern.language.definition import Definition, Operand
 from tvmkern.language.kernel import Kernel
 from tvmkern.store import cache
 from tvmkern.store.targets import Target
@@ -156,14 +161,68 @@ def test_the_key_covers_parameters_target_and_tvm(monkeypatch):
     assert len({*names, spec.file_name}) == 4
 
 
-def test_the_key_covers_every_source_that_shapes_a_module(tmp_path, monkeypatch):
-    def digests():
-        return [cache._source_digest.__wrapped__(k) for k in ("cpu", "cuda", "vulkan", "metal")]
-
+@pytest.fixture
+def sources(tmp_path, monkeypatch):
+    """A copy of the files that shape modules, from which the keys are then made."""
     for folder in ("expressions", "schedules", "compiler"):
         shutil.copytree(ROOT / "tvmkern" / folder, tmp_path / folder)
     monkeypatch.setattr(cache, "_PACKAGE", tmp_path)
-    for path in tmp_path.rglob("*.py"):
+    return sorted(tmp_path.rglob("*.py"))
+
+
+def digests():
+    return [cache._source_digest.__wrapped__(k) for k in ("cpu", "cuda", "vulkan", "metal")]
+
+
+def test_the_key_covers_every_source_that_shapes_a_module(sources, monkeypatch):
+    monkeypatch.setattr(cache, "code_of", functools.cache(cache.code_of))
+    for path in sources:
         before = digests()
-        path.write_text(path.read_text() + "\n")
+        path.write_text(path.read_text() + "changed = 1\n")
         assert digests() != before or path.name in ("serve.py", "tools.py", "__init__.py"), path
+
+
+def test_editing_comments_and_docstrings_rebuilds_nothing(sources):
+    before = digests()
+    for path in sources:
+        text = path.read_text().replace('"""', '"""Reworded. ', 1)
+        path.write_text(text.replace("annotations\n", "annotations  # why\n\n# A comment.\n", 1))
+    assert digests() == before
+
+
+class _WithoutDocstrings(ast.NodeTransformer):
+    def visit_Expr(self, node):
+        return None if isinstance(node.value, ast.Constant) else node
+
+
+def test_the_key_leaves_out_nothing_but_comments_and_docstrings(sources):
+    def tree(text):
+        """A body may have been only its docstring, so each function gains a statement."""
+        filled = re.sub(r"^( *)(def |class |\) -> ).*:$", r"\g<0>\n\1    ...", text, flags=re.M)
+        return ast.dump(_WithoutDocstrings().visit(ast.parse(filled)))
+
+    for path in sources:
+        text = path.read_text()
+        squeezed = re.sub(r"\n+", "\n", text)  # a blank line inside a string is left out too
+        assert tree(cache.code_of(text)) == tree(squeezed), path
+
+
+def test_an_operations_source_is_no_part_of_a_key():
+    """Its graph is, so a definition that traces alike finds the same module."""
+
+    def kernels(function):
+        definition = Definition(function)
+        _, plan = dispatch.dry_run(definition, [np.ones(3, np.float32)], {})
+        return [run.launches.module for run, _ in plan.modules()]
+
+    def first(x: Operand):
+        return x * x + 1
+
+    def renamed(y: Operand):
+        square = y * y  # the same graph
+        return square + 1
+
+    def edited(x: Operand):
+        return x * x + 2
+
+    assert kernels(first) == kernels(renamed) != kernels(edited)

@@ -6,27 +6,28 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from tvmkern.runtime.selection import select
 
 import tvmkern as tk
 from tvmkern import dispatch
 from tvmkern.arrays import operands
 from tvmkern.language import dtypes
 from tvmkern.operations.operation import OPERATIONS
-from tvmkern.runtime import site
+from tvmkern.planning import copies, planner
+from tvmkern.runtime import plan
 from tvmkern.runtime.metal import selfcheck
-from tvmkern.store import catalogue
+from tvmkern.selection import select
 from tvmkern.store.targets import Target
 
 TARGET = Target("cpu", "aarch64")
 PUBLIC = sorted(name for name in OPERATIONS if name in tk.__all__)
 OPTIONS = {
     "axis": [0, -1, None],
-    "nan_policy": ["omit"],
+    "nan_policy": ["omit", "propagate"],
     "clamp": [True],
     "initial": [1],
     "minlength": [300],
     "channels": [7],
+    "smooth_window": [1, 99],
 }
 
 
@@ -35,26 +36,28 @@ def launched(monkeypatch):
     """Notes kernels in place of running them. Their results are all `fill` bytes."""
     record = SimpleNamespace(kernels=set(), fill=0, fails=False)
 
-    def run(self, kernel, views, *, watch=False, **symbols):
-        assert catalogue.has(kernel)
-        record.kernels.add(kernel)
-        if symbols.get("radius", 0) > 5 and kernel.op in ("opening", "closing"):
-            raise site.NoRouteError
-        return watch and record.fails
+    def launches(self, kernel, views, strides, symbols):
+        if symbols.get("radius", 0) > 5 and kernel.graph.primitives[0].parts:
+            raise planner.NoRouteError
 
-    def empty(self, layout, allocate=operands.NumpySite.empty):
+    def runner(run, context):
+        def note(addresses, stream):
+            record.kernels.add(run.kernel)
+            return record.fails and run.check
+
+        return note
+
+    def empty(self, layout, allocate=operands.NumpyContext.empty):
         view = allocate(self, layout)
         view.owner.ravel("K").view(np.uint8)[:] = record.fill
         return view
 
-    def pointwise(self, op, inputs, out, **symbols):
-        run(self, catalogue.Kernel(op, inputs[0].dtype, out.dtype), ())
-        return out
-
-    monkeypatch.setattr(site.Site, "run", run)
-    monkeypatch.setattr(site.Site, "pointwise", pointwise)
-    monkeypatch.setattr(operands.NumpySite, "empty", empty)
-    monkeypatch.setattr(dispatch, "_shortcuts", {})
+    monkeypatch.setattr(planner.Modules, "launches", launches)
+    monkeypatch.setattr(plan, "_module_runner", runner)
+    monkeypatch.setattr(operands.NumpyContext, "empty", empty)
+    monkeypatch.setattr(dispatch, "_remember", lambda key, plan: None)
+    monkeypatch.setattr(dispatch, "_plans", {})
+    monkeypatch.setattr(copies, "_runner", copies._runner.__wrapped__)
     return record
 
 
@@ -77,6 +80,8 @@ def _call_every_way(op, dtype, launched):
     inputs = [dense, dense[::-2, ::2], dense[:0]]
     if "arg" in op:
         inputs.append(np.zeros((2100, 2100), dense.dtype).T)
+    if op.endswith("_baseline"):  # lines too long to fuse, and enough for several slabs
+        inputs += [np.zeros(shape, dense.dtype) for shape in ((1, 40_000), (700, 1000))]
     options = [{name: v} for name in OPTIONS if name in parameters for v in OPTIONS[name]]
     for launched.fill, launched.fails in ((0, False), (255, False), (0, True)):
         for window in ({"window": 3}, {"window": 15}) if "window" in parameters else ({},):
@@ -108,15 +113,19 @@ def test_a_dtype_argument_is_provided_for_if_it_is_named_too(op, launched):
             assert launched.kernels <= set(select([op], [dtype, result], TARGET)), (dtype, result)
 
 
-def test_the_command_named_for_a_missing_kernel_selects_it():
-    for kernel in catalogue.kernels():
-        assert kernel in select([kernel.op], [kernel.dtype], TARGET)
+def test_the_kernels_that_the_first_release_took_as_operations_are_still_taken():
+    for op in ("convert", "subtract", "distance", "byte_histogram"):
+        assert op in {kernel.op for kernel in select([op], [], TARGET)}
+    assert select(["midline"], [], TARGET) == select(["mor_baseline"], [], TARGET)
 
 
-def test_by_default_everything_that_a_target_can_hold_is_selected():
-    assert select([], [], TARGET) == catalogue.kernels()
-    on_metal = [kernel for kernel in catalogue.kernels() if "float64" not in kernel]
-    assert select([], [], Target.parse("metal")) == on_metal
+def test_metal_gets_all_that_needs_no_float64():
+    on_metal = select([], [], Target.parse("metal"))
+    assert all("float64" not in kernel.dtypes for kernel in on_metal)
+    for op in PUBLIC:
+        with contextlib.suppress(ValueError):  # it takes only integers
+            everywhere = select([op], ["float32"], TARGET)
+            assert {k for k in everywhere if "float64" not in k.dtypes} <= {*on_metal}
 
 
 def test_any_build_for_metal_holds_the_self_check():

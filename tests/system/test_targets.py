@@ -10,14 +10,14 @@ import tvmkern as tk
 from tvmkern.language.kernel import Kernel
 from tvmkern.runtime import devices
 from tvmkern.runtime.cpu import hardware
-from tvmkern.store import catalogue
+from tvmkern.selection import main_kernels, select
 from tvmkern.store.targets import Target
 
 from . import programs
 from .emulator import Emulator
 from .sandbox import ADD
 
-SAMPLE = (
+_PRIMITIVES = (
     "sum.float32.float32",
     "argmax.float16.int64",
     "cumsum.uint8.uint64",
@@ -25,6 +25,8 @@ SAMPLE = (
     "moving_min.float32.float32",
     "saturating_add.uint8.uint8",
 )
+SAMPLE = [Kernel(*name.split(".")) for name in _PRIMITIVES]
+SAMPLE += main_kernels("imor_baseline", "float32", {"window": 3})
 LEVELS = [Target("cpu", f"x86-64-v{level}") for level in (2, 3, 4)]
 
 
@@ -40,6 +42,10 @@ def check_sample(device):
             assert np.array_equal(tk.sum(single, axis, device=device), x.sum(axis))
             assert np.array_equal(tk.argmax(half, axis, device=device), half.argmax(axis))
             assert np.array_equal(tk.cumsum(x, axis, device=device), x.cumsum(axis))
+            spiked = np.where(x > 250, single, 7)
+            assert np.allclose(
+                tk.imor_baseline(spiked, 9, axis, device=device), spiked.min(axis, keepdims=True)
+            )
         assert np.array_equal(tk.bincount(x, 256, device=device), np.bincount(x.ravel(), None, 256))
         assert np.array_equal(tk.saturating_add(x, x, device=device), np.minimum(2 * single, 255))
 
@@ -49,8 +55,8 @@ def _tool(name):
 
 
 def test_the_sample_has_every_family():
-    families = {row.family for row in catalogue.ROWS.values()}
-    assert {Kernel(*name.split(".")).family for name in SAMPLE} == families
+    families = {kernel.family for kernel in select([], ["float32", "uint8"], LEVELS[0])}
+    assert {kernel.family for kernel in SAMPLE} == families
 
 
 @pytest.mark.parametrize("target", LEVELS, ids=str)

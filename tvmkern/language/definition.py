@@ -5,12 +5,12 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from .graph import Node, Shape, Value, nodes_of
 from .tracer import Tracer
 
-Operand: TypeAlias = Any
+Operand: TypeAlias = Annotated[Any, "array"]
 """Marks a parameter that takes an array. The function's body sees a `Tracer`."""
 
 PLACEMENT = ("out", "device", "dim")
@@ -67,7 +67,7 @@ class Definition:
         self.name = name or function.__name__
         """That of the public operation for which its modules are built."""
         annotations = function.__annotations__.items()
-        self.operands = [parameter for parameter, kind in annotations if kind == "Operand"]
+        self.operands = [each for each, kind in annotations if kind in (Operand, "Operand")]
         """They come first."""
 
     @cached_property

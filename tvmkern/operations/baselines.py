@@ -113,7 +113,7 @@ def imor_baseline(
     policy = after_check(nan_policy)
     low, high = _bounds(y, reach.axis)
     pedestal = _pedestal(low, high)
-    data = y - pedestal
+    data: Any = y - pedestal
     # Norms are taken in units of the largest value, in which no square overflows.
     unit = 1 / np.fmin(np.fmax(np.fmax(-low, high), _EPSILON), _LARGEST_UNIT)
 

@@ -95,7 +95,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
         raise TypeError(
             f"explain takes one of tvmkern's operations, such as tk.sum, not {function!r}"
         )
-    if any(interop.is_container(type(x)) for x in definition.bind(args, kwargs)[0].values()):
+    if any(map(interop.is_container, map(type, definition.bind(args, kwargs)[0].values()))):
         raise TypeError("explain takes the array inside a DataArray, or one chunk of a Dask array")
     backend, plan = dispatch.dry_run(definition, args, kwargs)
     device, runs = devices.describe(backend), list(plan.modules())

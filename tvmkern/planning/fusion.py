@@ -116,7 +116,7 @@ def kernel_of(group: Group, axis: int | None = None) -> Fused:
         rows.append(Row(node.op, node.outputs[-1].dtype, read, detail))
     graph = KernelGraph(tuple(rows), tuple(references[x] for x in group.outputs))
 
-    scalars = {}
+    scalars: dict[str, float] = {}
     for row, node in enumerate(group.nodes, len(inputs)):
         if node.op != "constant":
             suffix = str(row) if node.op == "scalar" else graph.scalar_suffix(row)

@@ -67,7 +67,8 @@ def _hosts(
     steps: Sequence[Pending], is_intermediate: set[Memory], given: Sequence[View]
 ) -> dict[Memory, tuple[Memory, int]]:
     """Intermediates that can live where the map that last reads them writes, and at what offset."""
-    first_use, last_use = {}, {}
+    first_use: dict[Memory, int] = {}
+    last_use: dict[Memory, int] = {}
     for index, step in enumerate(steps):
         for view in step.operands:
             first_use.setdefault(view.owner, index)

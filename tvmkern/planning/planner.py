@@ -15,7 +15,7 @@ from ..runtime.backend import Backend
 from ..runtime.context import Context, host_array, layout_of
 from ..runtime.layout import Layout, View
 from ..runtime.plan import Action, Plan, RunModule
-from ..store.module import Launches
+from ..store.module import Launches, Module
 from .memory import Memory, Pending, assemble
 
 Strides = Sequence[Sequence[int]]
@@ -36,6 +36,22 @@ class CheckFailedError(Exception):
         self.node = node
 
 
+def problem_for(
+    module: Module,
+    backend: Backend,
+    operands: Sequence[View],
+    strides: Strides,
+    given: Mapping[str, float],
+) -> dict[str, float]:
+    """The canonical problem in full: the `given` symbols, and those that bear operands' names."""
+    symbols = {"units": backend.units, **given}
+    for name, view in zip(module.operands, operands, strict=True):
+        symbols[f"{name}.skew"] = view.address & 15
+    for name, steps in zip(module.operands, strides, strict=False):
+        symbols |= {f"{name}.stride{axis}": step for axis, step in enumerate(steps)}
+    return symbols
+
+
 class Modules:
     """What a planner asks about a device's modules."""
 
@@ -44,17 +60,13 @@ class Modules:
 
     def launches(
         self, kernel: Kernel, operands: Sequence[View], strides: Strides, given: Mapping[str, float]
-    ) -> tuple[Launches, dict[str, float]]:
-        """And the canonical problem in full. A missing module is compiled."""
-        module, symbols = loading.find(kernel, self.backend)[0], {**given}
-        symbols["units"] = self.backend.units
-        for name, view in zip(module.operands, operands, strict=True):
-            symbols[f"{name}.skew"] = view.address & 15
-        for name, steps in zip(module.operands, strides, strict=False):
-            symbols |= {f"{name}.stride{axis}": step for axis, step in enumerate(steps)}
-        if (launches := module.plan(symbols)) is None:
+    ) -> Launches:
+        """A missing module is compiled. Raises `NoRouteError`."""
+        module, _ = loading.find(kernel, self.backend)
+        launches = module.plan(problem_for(module, self.backend, operands, strides, given))
+        if launches is None:
             raise NoRouteError
-        return launches, symbols
+        return launches
 
     def foresee(self, *kernels: Kernel) -> None:
         """A rule's word that other data or other sizes would make it launch these."""
@@ -126,8 +138,8 @@ class Planner:
     def prepare(
         self, kernel: Kernel, operands: Sequence[View], strides: Strides = (), **symbols: float
     ) -> RunModule:
-        launches, problem = self.modules.launches(kernel, operands, strides, symbols)
-        return RunModule(kernel, launches, tuple(view.layout for view in operands), problem)
+        launches = self.modules.launches(kernel, operands, strides, symbols)
+        return RunModule(kernel, launches, tuple(view.layout for view in operands))
 
     def add(self, action: Action, operands: Sequence[View], *, in_place: bool = False) -> None:
         self._steps.append(Pending(action, operands, in_place))
@@ -178,7 +190,7 @@ class Planner:
         """A large table in memory of the planner's own, at once, so that the host may drop it."""
         view = self.empty(layout_of(data))
         if self._context is not None:
-            self._context.write(*self.run(view), data)
+            self._context.write(self.run(view)[0], data)
         return view
 
 

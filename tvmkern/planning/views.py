@@ -14,7 +14,7 @@ def plan(planner: Planner, node: Node, x: View, out: View | None) -> list[View]:
         case "stored" | "bits":
             return [x.retyped(value.dtype)]
         case "slice":
-            return [x.narrow(*node.axes, node.options["start"], node.options["length"])]
+            return [x.narrow(node.axes[0], node.options["start"], node.options["length"])]
         case "squeeze":
             kept = [axis for axis in range(len(x.shape)) if axis not in node.axes]
             return [x.seen_as(x.layout.pick(kept))]

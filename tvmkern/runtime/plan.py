@@ -6,7 +6,7 @@ then scratch memory), followed by those of the plan's constants.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,8 +27,6 @@ class RunModule(NamedTuple):
     launches: Launches
     layouts: tuple[Layout, ...]
     """Of its operands."""
-    symbols: Mapping[str, float]
-    """The canonical problem."""
     check: Any = None
     """What to report if the kernel's check fails. With None, the check is not waited for."""
     fallback: RunModule | None = None

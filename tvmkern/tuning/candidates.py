@@ -7,19 +7,12 @@ from collections.abc import Sequence
 
 from ..language import dtypes
 from ..language.kernel import Kernel
+from ..operations.operation import OPERATIONS
 from ..schedules import parameters
-from ..store import catalogue
 from ..store.cache import Spec
 from ..store.targets import Target
-from .workloads import TUNABLE
+from .workloads import kernels_of
 
-_SHARES_KERNEL = {
-    "std": "var",
-    "nanstd": "nanvar",
-    "tophat_baseline": "opening",
-    "white_tophat": "opening",
-    "channel_stats": "stats",
-}
 DEFAULT_OPS = (
     "opening",
     "moving_min",
@@ -39,30 +32,17 @@ DEFAULT_DTYPES = ("float32", "uint8")
 
 
 def kernels(ops: Sequence[str], types: Sequence[str], target: Target) -> list[Kernel]:
-    """The main kernel of each operation on each dtype that it takes."""
+    """The kernels of each operation on each dtype that it takes."""
     found = []
-    for name in ops or DEFAULT_OPS:
-        op = _SHARES_KERNEL.get(name, name)
-        if op not in TUNABLE:
-            raise ValueError(
-                f"cannot tune {name!r}; use one of {', '.join(sorted({*TUNABLE, *_SHARES_KERNEL}))}"
-            )
+    for op in ops or DEFAULT_OPS:
+        if op not in OPERATIONS:
+            raise ValueError(f"cannot tune {op!r}; use one of {', '.join(sorted(OPERATIONS))}")
         for dtype in map(dtypes.name_of, types or DEFAULT_DTYPES):
-            found += _main_kernel(op if dtype in dtypes.FLOATS else op.removeprefix("nan"), dtype)
+            found += kernels_of(op, dtype)
     usable = [kernel for kernel in dict.fromkeys(found) if kernel.dtypes <= {*target.dtypes}]
     if not usable:
         raise ValueError(f"{target} has no kernel for those operations and dtypes")
     return usable
-
-
-def _main_kernel(op: str, dtype: str) -> list[Kernel]:
-    if op == "histogram" and dtype in ("int8", "uint8"):
-        return [Kernel("byte_histogram", "uint8", "int64")]
-    if op == "histogram" and dtype in dtypes.FLOATS[:3]:
-        return [Kernel(op, dtype, "float32")]
-    if op == "cumsum" and dtype == "int64":
-        return [Kernel(op, "uint64", "uint64")]
-    return [Kernel(op, *types) for types in catalogue.ROWS[op].signatures if types[0] == dtype][:1]
 
 
 def candidates(kernel: Kernel, target: Target, count: int) -> list[Spec]:

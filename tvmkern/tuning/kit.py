@@ -25,10 +25,10 @@ def write(folder: Path, target: Target, specs: Sequence[Spec]) -> None:
     for spec in specs:
         shutil.copyfile(spec.path, folder / spec.file_name)
         listed[str(spec.kernel)].append({"file": spec.file_name, "tuned": spec.tuned})
+    graphs = {str(spec.kernel): spec.kernel.text for spec in specs if spec.kernel.is_fused}
+    index = {"format": FORMAT, "target": str(target), "kernels": listed, "graphs": graphs}
     with replacing(folder / _INDEX) as file:
-        file.write(
-            json.dumps({"format": FORMAT, "target": str(target), "kernels": listed}).encode()
-        )
+        file.write(json.dumps(index).encode())
 
 
 def read(folder: Path) -> tuple[Target, dict[Kernel, list[Candidate]]]:
@@ -39,7 +39,7 @@ def read(folder: Path) -> tuple[Target, dict[Kernel, list[Candidate]]]:
                 f"{folder} has format {index['format']}, which is newer than this release's"
             )
         return Target.parse(index["target"]), {
-            Kernel(*kernel.split(".")): [
+            Kernel(*kernel.split("."))._replace(text=index.get("graphs", {}).get(kernel, "")): [
                 Candidate(folder / Path(each["file"]).name, each["tuned"]) for each in listed
             ]
             for kernel, listed in index["kernels"].items()

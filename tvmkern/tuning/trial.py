@@ -9,50 +9,59 @@ import json
 import statistics
 import sys
 import time
-from functools import lru_cache, partial
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..arrays.array import ArraySite
-from ..arrays.operands import asarray
-from ..dispatch import Rehearse, RehearsedError
+from ..arrays.array import ArrayContext
 from ..language import dtypes
+from ..language.definition import ArrayType
 from ..language.kernel import Kernel
-from ..operations.operation import OPERATIONS
+from ..operations.operation import OPERATIONS, definition_of
+from ..planning import calls
+from ..planning.planner import Modules, Planner, Strides, problem_for
 from ..runtime import devices
 from ..runtime.backend import Backend
 from ..runtime.layout import Layout, View
 from ..store.module import Module
-from .workloads import Workload
+from .workloads import Workload, operation_for, options_for
 
 _SAMPLES, _MOST_SAMPLES, _SAMPLE_SECONDS, _WARM_SECONDS = 3, 12, 0.008, 0.04
 _COMPARED_BYTES, _STRETCHES = 1 << 24, 4
 
 
-class _Capture(ArraySite):
-    """Keeps the operands and scalars of a public call's main launch, and runs nothing."""
+class _Capture(Modules):
+    """Keeps the operands and scalars of a kernel's last launch in a plan, and loads nothing."""
 
-    launched: tuple[list[View], dict[str, float]]
+    launched: tuple[Sequence[View], Strides, Mapping[str, float]]
 
-    def __init__(self, backend: Backend, module: Module) -> None:
+    def __init__(self, backend: Backend, kernel: Kernel) -> None:
         super().__init__(backend)
-        self._module = module
+        self._kernel = kernel
 
-    def module(self, kernel: Kernel) -> Module:
-        return self._module
-
-    def run(self, kernel: Kernel, operands: Any, *, watch: bool = False, **symbols: float) -> bool:
-        self.launched = list(operands), symbols
-        return False
-
-    def assign(self, out: View, source: View) -> View:
-        return out
+    def launches(
+        self, kernel: Kernel, operands: Sequence[View], strides: Strides, given: Mapping[str, float]
+    ) -> Any:
+        if kernel == self._kernel:
+            self.launched = operands, strides, given
 
 
-@lru_cache(maxsize=1)
-def _random(backend: Backend, dtype: str, size: int) -> Any:
+def _captured(backend: Backend, kernel: Kernel, workload: Workload) -> _Capture:
+    op, capture = operation_for(kernel), _Capture(backend, kernel)
+    definition, planner = definition_of(OPERATIONS[op]), Planner(capture)
+    assert definition is not None
+    arrays = dict.fromkeys(definition.operands, ArrayType(workload.shape, kernel.dtype))
+    trace = definition.trace(arrays, options_for(op, kernel.dtype, workload))
+    inputs = [planner.empty(Layout.dense(workload.shape, kernel.dtype)) for _ in arrays]
+    calls.plan_outputs(planner, trace, inputs)
+    return capture
+
+
+@lru_cache(maxsize=2)
+def _random(context: ArrayContext, dtype: str, size: int) -> View:
     """A block of prime length, repeated: a whole random array would take longer than the trials."""
     generator, block = np.random.default_rng(0), min(size, 4_000_037)
     values = (
@@ -60,7 +69,22 @@ def _random(backend: Backend, dtype: str, size: int) -> Any:
         if dtype in dtypes.FLOATS
         else generator.integers(0, 2 if dtype == "bool" else 128 if dtype == "int8" else 256, block)
     )
-    return asarray(np.resize(values.astype(dtypes.to_numpy(dtype)), size), str(backend))
+    return context.upload(np.resize(values.astype(dtypes.to_numpy(dtype)), size))
+
+
+_context = lru_cache(maxsize=1)(ArrayContext)
+
+
+def _input(context: ArrayContext, planned: View, number: int) -> View:
+    """A table's own values, or else random ones that differ from those of the other inputs."""
+    memory, offset = planned.owner, planned.address - planned.owner.address
+    if memory.data is not None:
+        whole = context.upload(memory.data)
+    else:
+        size, shift = memory.layout.size, 64 * number
+        rounded = 1 << (size + shift - 1).bit_length()
+        whole = _random(context, planned.dtype, rounded).seen_as(memory.layout, shift)
+    return View(context.backend, whole.address + offset, planned.layout, whole.owner)
 
 
 @lru_cache(maxsize=64)
@@ -74,40 +98,24 @@ class _Problem:
     def __init__(
         self, backend: Backend, kernel: Kernel, workload: Workload, default: Module
     ) -> None:
-        size = int(np.prod(workload.shape))
-        x = _random(backend, kernel.dtype, 1 << (size - 1).bit_length())[:size].reshape(
-            workload.shape
-        )
-        op, options = kernel.op.removeprefix("byte_"), dict[str, Any](axis=workload.axis)
-        if kernel.family == "window":
-            options["window"] = workload.window or 31
-            if op.startswith("nan"):
-                op, options["nan_policy"] = op.removeprefix("nan"), "omit"
-        elif op == "bincount":
-            options["minlength"] = 256
-        elif op == "histogram":
-            options |= {"bins": 256, "range": (0, 1 if kernel.dtype in dtypes.FLOATS else 256)}
-        elif kernel.family == "elementwise":
-            options = {"b": asarray(np.roll(x.numpy(), 1), str(backend))}
-        try:
-            OPERATIONS[op](Rehearse(x, partial(_Capture, module=default)), **options)
-        except RehearsedError as done:
-            self._site: _Capture = done.args[0]
-        self._operands, self._symbols = self._site.launched
-        self._outputs = self._operands[-len(default.header["outputs"]) :]
+        self._context = context = _context(backend)
+        planned, self._strides, self._symbols = _captured(backend, kernel, workload).launched
+        inputs = len(planned) - len(default.header["outputs"])
+        self._outputs = [context.empty(view.layout.compact()) for view in planned[inputs:]]
+        self._operands = [
+            _input(context, x, i) for i, x in enumerate(planned[:inputs])
+        ] + self._outputs
         self.regime, self._call = self._bind(default)
         self._expected = self._results(self._call)
 
     def _bind(self, module: Module) -> tuple[str | None, Any]:
-        backend, addresses = self._site.backend, [view.address for view in self._operands]
-        skews = {
-            f"{name}.skew": at & 15 for name, at in zip(module.operands, addresses, strict=True)
-        }
-        launches = module.plan({"units": backend.units, **skews, **self._symbols})
+        backend, addresses = self._context.backend, [view.address for view in self._operands]
+        problem = problem_for(module, backend, self._operands, self._strides, self._symbols)
+        launches = module.plan(problem)
         if launches is None:
             return None, lambda: None
         program = backend.bind(launches, False)
-        return launches.regime, lambda: program(addresses.copy(), self._site.stream)
+        return launches.regime, lambda: program(addresses.copy(), self._context.stream)
 
     def _stretches(self) -> list[View]:
         """All of a small output; of a large one, both ends and stretches in between."""
@@ -123,11 +131,11 @@ class _Problem:
 
     def _results(self, call: Any) -> list[np.ndarray[Any, Any]]:
         for view in self._stretches():  # so that a kernel that writes nothing is found out
-            self._site.backend.upload(
-                view.address, np.full(view.layout.nbytes, 0xA5, np.uint8), self._site.stream
+            self._context.backend.upload(
+                view.address, np.full(view.layout.nbytes, 0xA5, np.uint8), self._context.stream
             )
         call()
-        return [self._site.read(view) for view in self._stretches()]
+        return [self._context.read(view) for view in self._stretches()]
 
     def measure(self, module: Module) -> dict[str, Any]:
         regime, call = self._bind(module)
@@ -152,7 +160,7 @@ class _Problem:
         start = time.perf_counter()
         for _ in range(repeats):
             call()
-        self._site.backend.synchronize()
+        self._context.backend.synchronize()
         return (time.perf_counter() - start) / repeats
 
 

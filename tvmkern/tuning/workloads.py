@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import inspect
+from typing import Any, NamedTuple
 
 from ..language import dtypes
 from ..language.kernel import Kernel
-from ..store import catalogue
+from ..operations.operation import OPERATIONS
+from ..selection import main_kernels
 
-TUNABLE = [
-    op
-    for op, row in catalogue.ROWS.items()
-    if row.file in ("reductions", "scans", "morphology")
-    or op.startswith(("saturating", "bincount", "histogram"))
-]
 _BYTES = {"cpu": 1 << 26, "gpu": 1 << 29}
 
 
@@ -21,6 +17,33 @@ class Workload(NamedTuple):
     shape: tuple[int, ...]
     axis: int
     window: int = 0
+
+
+def options_for(op: str, dtype: str, workload: Workload) -> dict[str, Any]:
+    """Those of a plain call, as far as the operation takes them."""
+    offered = {
+        "axis": workload.axis,
+        "window": workload.window or 31,
+        "minlength": 256,
+        "bins": 256,
+        "range": (0, 1 if dtype in dtypes.FLOATS else 256),
+    }
+    parameters = inspect.signature(OPERATIONS[op]).parameters
+    return {name: value for name, value in offered.items() if name in parameters}
+
+
+def kernels_of(op: str, dtype: str) -> list[Kernel]:
+    """What a plain call launches, copies and conversions aside."""
+    kernels = main_kernels(op, dtype, options_for(op, dtype, Workload((), -1)))
+    return [kernel for kernel in kernels if kernel.op != "convert"]
+
+
+def operation_for(kernel: Kernel) -> str:
+    """One whose plain call launches the kernel, and as little else as may be."""
+    launched = {op: [*map(str, kernels_of(op, kernel.dtype))] for op in OPERATIONS}
+    return min(
+        (op for op in launched if str(kernel) in launched[op]), key=lambda x: len(launched[x])
+    )
 
 
 def defaults(kernel: Kernel, kind: str) -> list[Workload]:
@@ -41,5 +64,6 @@ def defaults(kernel: Kernel, kind: str) -> list[Workload]:
         "reduction": [whole, rows, spectra, short, columns, pixels],
         "scan": [whole, rows, spectra, short, columns, image],
         "histogram": [whole, rows, pixels],
-        "elementwise": [whole],
+        "elementwise": [spectra if kernel.is_fused else whole],
+        "line": [spectra, Workload((1020, size // 1020), 0)],
     }[kernel.family]
