@@ -1,0 +1,127 @@
+"""Tracing, and the plans that are made from it: their cache, their memory and their slabs."""
+
+import numpy as np
+import pytest
+
+import tvmkern as tk
+from tvmkern import dispatch
+from tvmkern.language.definition import ArrayType, Definition, Operand
+from tvmkern.language.graph import halo
+from tvmkern.operations.operation import definition_of, operation
+from tvmkern.planning import slabs
+
+
+def traced(function, shape=(50, 60), dtype="float32", **options):
+    return definition_of(function).trace({"x": ArrayType(shape, dtype)}, options)
+
+
+def plan_of(function, *args, **kwargs):
+    return dispatch.dry_run(definition_of(function), args, kwargs)[1]
+
+
+@pytest.mark.parametrize(
+    ("function", "along"),
+    [
+        (tk.moving_mean, 2),
+        (tk.opening, 4),
+        (tk.white_tophat, 4),
+        (tk.mor_baseline, 6),
+        (tk.imor_baseline, None),
+        (tk.rolling_ball_baseline, None),
+    ],
+)
+def test_halos_follow_from_the_graph(function, along):
+    outputs = traced(function, window=5).outputs
+    assert (halo(outputs, -2), halo(outputs, -1)) == (0, along)
+
+
+@pytest.mark.parametrize("a", ["bool", "uint8", "int16", "int64", "float16", "float32"])
+@pytest.mark.parametrize("b", ["int8", "uint16", "float32", "float64", 3, 0.5])
+def test_dtypes_are_numpys(a, b):
+    for ufunc in (np.add, np.divide, np.maximum, np.greater):
+
+        def apply(x: Operand, y: Operand, ufunc=ufunc):
+            return ufunc(x, y)
+
+        others = ({"y": ArrayType((), b)}, {}) if isinstance(b, str) else ({}, {"y": b})
+        trace = Definition(apply).trace({"x": ArrayType((2,), a), **others[0]}, others[1])
+        wanted = ufunc(np.ones(2, a), np.ones((), b) if isinstance(b, str) else b)
+        assert trace.outputs[0].dtype == wanted.dtype
+
+
+def test_what_cannot_be_traced_is_refused():
+    for body in (lambda x: x if x > 0 else -x, np.arctan, np.sort):
+
+        def function(x: Operand, body=body):
+            return body(x)
+
+        with pytest.raises(TypeError):
+            operation(function, part_of="test")(np.ones(3))
+
+
+@pytest.fixture
+def counted():
+    """An operation that lists the calls for which it was traced."""
+    traces = []
+
+    def largest(x: Operand, initial=None, *, out=None, device=None):
+        traces.append(initial)
+        return tk.max(x, -1, initial=initial)
+
+    return operation(largest, part_of="test"), traces
+
+
+def test_a_plan_serves_every_call_that_lies_alike(counted):
+    largest, traces = counted
+    x, out = np.arange(12.0).reshape(3, 4), np.empty(3)
+    for shift in range(3):
+        wanted = (x + shift).max(-1).tolist()
+        assert largest(x + shift).tolist() == largest(x + shift, device="cpu").tolist() == wanted
+        assert largest(x + shift, out=out).tolist() == wanted
+    assert len(traces) == 2
+    assert largest(x.T.copy().T).tolist() == x.max(-1).tolist()
+    assert len(traces) == 3
+
+
+def test_options_that_only_seem_alike_get_their_own_plans(counted):
+    largest, _ = counted
+    for zero in (0.0, -0.0, 0.0, -0.0):
+        assert np.signbit(largest(-np.ones(3), zero)) == np.signbit(zero)
+    initial = np.array(5.0)
+    assert largest(np.ones(3), initial) == 5
+    initial[()] = 7
+    assert largest(np.ones(3), initial) == 7
+
+
+def test_an_out_over_the_input_does_not_take_the_plan_of_one_beside_it():
+    x = np.arange(40, dtype=np.float32)
+    wanted = tk.moving_max(x, 5)
+    tk.moving_max(x, 5, out=np.empty_like(x))
+    assert tk.moving_max(x, 5, out=x).tolist() == wanted.tolist()
+
+
+def test_a_last_map_works_in_place():
+    x = np.ones((3000, 1000), np.float32)
+    assert plan_of(tk.white_tophat, x, 5).scratch == ()
+    assert plan_of(tk.white_tophat, x[:9], 5).scratch == ()
+    assert len(plan_of(tk.mor_baseline, x[:9], 5).scratch) == 2
+
+
+@pytest.mark.parametrize("function", [tk.mor_baseline, tk.imor_baseline, tk.rolling_ball_baseline])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_intermediates_stay_within_their_bound(function, axis):
+    x = np.broadcast_to(np.float32(1), (301, 1001, 303))
+    assert sum(plan_of(function, x, 5, axis).scratch) <= x.size * 4 // 20 + (16 << 20)
+
+
+@pytest.mark.parametrize("function", [tk.mor_baseline, tk.imor_baseline, tk.rolling_ball_baseline])
+def test_slabs_change_no_result(function, monkeypatch):
+    x = np.random.default_rng(0).random((5, 37, 43), np.float32)
+    for image in (x, x.transpose(2, 0, 1), x[::-1, 3:]):
+        for axis in range(3):
+            whole = function(image, 5, axis)
+            with monkeypatch.context() as patch:
+                patch.setattr(slabs, "BYTES_PER_THREAD", 1000)
+                patch.setattr(dispatch, "_plans", {})
+                assert plan_of(function, image, 5, axis).steps[0].action.offsets[1:]
+                np.testing.assert_allclose(function(image, 5, axis), whole, atol=1e-6)
