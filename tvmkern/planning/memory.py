@@ -106,9 +106,10 @@ def _shared_blocks(uses: Sequence[Sequence[Memory]]) -> tuple[dict[Memory, int],
             if memory in blocks:
                 continue
             needed = memory.layout.nbytes
-            if fitting := [block for block in idle if needed <= sizes[block] <= 2 * needed]:
-                blocks[memory] = min(fitting, key=sizes.__getitem__)
-                idle.remove(blocks[memory])
+            if fitting := [block for block in idle if needed / 2 <= sizes[block] <= 2 * needed]:
+                blocks[memory] = block = min(fitting, key=lambda block: abs(sizes[block] - needed))
+                sizes[block] = max(sizes[block], needed)
+                idle.remove(block)
             else:
                 blocks[memory] = len(sizes)
                 sizes.append(needed)

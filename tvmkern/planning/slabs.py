@@ -24,6 +24,8 @@ from .planner import Planner
 BYTES_PER_THREAD = 1 << 20
 """Of each array in a CPU's slab: in the last cache, yet enough to pay for waking the thread."""
 _ALIGNED = 16
+_LENGTH_PER_HALO, _FEWEST_BANDS = 8, 4
+"""With less of either, halos and copies cost more than the cache saves."""
 
 
 class _Span(NamedTuple):
@@ -70,7 +72,6 @@ def _slab_size(planner: Planner, whole: Plan, largest: View) -> int:
         return size
     # A slab may be copied in and out as well, so that it is dense.
     widest = max(*whole.scratch, largest.layout.nbytes)
-    widest = min(widest, 8 * size)
     room = largest.layout.nbytes // 20 + (15 << 20)
     share = room / (scratch + 2 * widest)
     if planner.backend.kind == "cpu":
@@ -87,22 +88,26 @@ def _cuts(planner: Planner, outputs: Sequence[Value], known: Views, x: View, mos
     ndim, size = len(x.shape), x.layout.size
     order = [axis - ndim for axis in x.layout.order if x.shape[axis] > 1]
     halos = {axis: halo(outputs, axis, known) for axis in order}
-    is_cpu, cuts = planner.backend.kind == "cpu", {}
-    if not is_cpu and sum(each != 0 for each in halos.values()) > 1:  # a box is quicker whole
+    is_cpu, is_box = planner.backend.kind == "cpu", sum(each != 0 for each in halos.values()) > 1
+    if is_box and not is_cpu:  # a GPU is quicker on a whole image
         return {}
+    cuts: Cuts = {}
+    is_slowest = True
     for axis in order:
         n, margin = x.shape[axis], halos[axis]
         if size <= most:
             break
-        if margin is None or any(len(y.shape) < -axis or y.shape[axis] != n for y in outputs):
+        length = max(most * n // size, 1)
+        runs_through = all(len(y.shape) >= -axis and y.shape[axis] == n for y in outputs)
+        if margin == 0 and runs_through:
+            cuts[axis] = _even_spans(n, length)
+            size = size // n * cuts[axis][0].length
             continue
-        length = max(most * n // size, 8 * margin, 1)
-        if margin and not (is_cpu and axis == order[0] and 4 * length <= n):
-            continue
-        cuts[axis] = _with_halos(n, length, margin) if margin else _even_spans(n, length)
-        if margin:
-            break
-        size = size // n * cuts[axis][0].length
+        if margin and runs_through and is_cpu and is_slowest:
+            worthwhile = max(length, _LENGTH_PER_HALO * margin)
+            if (is_box or worthwhile == length) and _FEWEST_BANDS * worthwhile <= n:
+                return cuts | {axis: _with_halos(n, worthwhile, margin)}
+        is_slowest = False
     return cuts
 
 
