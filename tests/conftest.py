@@ -1,5 +1,6 @@
 """Options and fixtures for every test."""
 
+import functools
 import os
 from pathlib import Path
 
@@ -36,10 +37,22 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "sanitize: a quick sample of each family and regime")
 
 
+def _needs_full(item):
+    """An emulated device that was not asked for by name gets only the smoke tests."""
+    name = getattr(item, "callspec", None) and item.callspec.params.get("device_name")
+    is_emulated = name and not item.config.getoption("--device") and name in _emulated()
+    return item.get_closest_marker("full") or (is_emulated and not item.get_closest_marker("smoke"))
+
+
+@functools.cache
+def _emulated():
+    return {str(backend) for backend in devices.usable() if backend.is_software}
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[x for x in items if x.get_closest_marker("full")])
-        items[:] = [x for x in items if not x.get_closest_marker("full")]
+        config.hook.pytest_deselected(items=[x for x in items if _needs_full(x)])
+        items[:] = [x for x in items if not _needs_full(x)]
 
 
 def pytest_runtest_setup(item):

@@ -10,6 +10,8 @@ import tvmkern as tk
 from . import data
 from .harness import check, is_emulated
 
+pytestmark = pytest.mark.smoke
+
 
 def test_a_long_float32_mean_does_not_stall(device):
     assert tk.mean(np.ones(2**25, np.float32), device=device) == 1.0

@@ -18,6 +18,7 @@ def test_equals_the_reference(device, name, dtype):
         check(device, name, *args, **kwargs)
 
 
+@pytest.mark.smoke
 @pytest.mark.sanitize
 @pytest.mark.parametrize(("name", "dtype"), FEATURED)
 def test_a_sample_of_each_regime(device, name, dtype):
