@@ -39,8 +39,8 @@ def card(arch=90, driver=(13, 0)):
 def test_modules_hold_machine_code_and_ptx(make_bundle):
     target = Target("cuda", "sm_90")
     bundle = Bundle(make_bundle(SAMPLE, [target]))
-    for name in SAMPLE:
-        module, _ = bundle.load(Kernel(*name.split(".")), target)
+    for kernel in SAMPLE:
+        module, _ = bundle.load(kernel, target)
         machine_code, ptx = cuda.images(module)
         elf = ELFFile(io.BytesIO(machine_code))
         assert all(elf.get_section_by_name(f".text.{entry}") for entry in module.entries)

@@ -77,7 +77,7 @@ def test_aarch64_modules_run(make_bundle, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def every_cpu(make_bundle):
-    return make_bundle(SAMPLE[-1:], [*LEVELS, Target("cpu", "aarch64")])
+    return make_bundle(_PRIMITIVES[-1:], [*LEVELS, Target("cpu", "aarch64")])
 
 
 def test_the_best_module_that_fits_is_chosen(sandbox, every_cpu, cpu):
