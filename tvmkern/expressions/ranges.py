@@ -10,9 +10,19 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
-from tvm import tirx
 
-from .scalars import Expr, bits, cast, dtype_of, is_finite, like, magnitude, select
+from .generic import (
+    Expr,
+    bits,
+    cast,
+    dtype_of,
+    is_finite,
+    like,
+    magnitude,
+    maximum,
+    reinterpret,
+    select,
+)
 
 _SPARE_BITS = 44
 """There is room to add up this many bits' worth of terms that are not large."""
@@ -40,8 +50,8 @@ def is_large(value: Expr) -> Expr:
 
 def any_large_squares(*sums: Expr) -> Expr:
     """Whether any is large, or is scaled already: as a word, a negative float is large."""
-    words = [tirx.reinterpret(f"uint{bits(dtype_of(each))}", each) for each in sums]
-    return reduce(tirx.max, words) >= like(words[0], _large_bits(sums[0]))
+    words = [reinterpret(each, f"uint{bits(dtype_of(each))}") for each in sums]
+    return reduce(maximum, words) >= like(words[0], _large_bits(sums[0]))
 
 
 def as_large(squares: Sequence[Expr]) -> list[Expr]:
@@ -65,8 +75,8 @@ def grown(value: Expr) -> Expr:
 
 def stepped_back(value: Expr, is_rounded_over: Expr) -> Expr:
     """Where rounding alone has made a value infinite, the largest number of its sign."""
-    word = tirx.reinterpret(f"int{bits(dtype_of(value))}", value)
-    return tirx.reinterpret(dtype_of(value), word - cast(dtype_of(word), is_rounded_over))
+    word = reinterpret(value, f"int{bits(dtype_of(value))}")
+    return reinterpret(word - cast(dtype_of(word), is_rounded_over), dtype_of(value))
 
 
 def restored_mean(mean: Expr, factor: Expr) -> Expr:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from tvm import te, tirx
 
-from .ranges import grown, is_large, may_overflow, restored_deviation, restored_mean, shrunk, unit
+from .combiners import Moments, degrees_of_freedom, spread
+from .ranges import is_large, may_overflow, restored_mean, shrunk, unit
 from .reducers import (
     COMPENSATED_SUM,
     GREATEST,
@@ -30,7 +31,6 @@ from .scalars import (
     is_float,
     like,
     magnitude,
-    nan,
     select,
     working,
 )
@@ -130,13 +130,7 @@ class _Moments(NamedTuple):
 
     def spread(self, freedom: Expr, is_root: Expr) -> Expr:
         """The variance, or its square root."""
-        variance, zero = self.squares / freedom, like(freedom, 0)
-        usual = tirx.if_then_else(is_root, tirx.sqrt(variance), variance)
-        if not self.may_be_scaled:
-            return usual
-        scaled = zero - variance
-        rescued = select(is_root, restored_deviation(tirx.sqrt(scaled)), grown(grown(scaled)))
-        return tirx.if_then_else(self.squares < zero, rescued, usual)
+        return spread(self.squares, freedom, is_root, may_overflow=self.may_be_scaled)
 
 
 def _moments(s: Slices, result: str, skip_nan: bool = False) -> _Moments:
@@ -171,9 +165,9 @@ def _moments(s: Slices, result: str, skip_nan: bool = False) -> _Moments:
         scaled.append(zero - at_least_zero(squares))
         state = [select(is_scaled, *pair) for pair in zip(scaled, state, strict=True)]
     pool = moments(may_overflow=may_overflow(s.dtype))
-    size, *pooled = s.across(pool, cast("int64", count), *state, zero)
-    pooled_mean = collapse(pooled[:2]) * like(zero, 1 / MEAN_SCALE)
-    return _Moments(size, collapse(pooled[2:]), pooled_mean, may_overflow(s.dtype))
+    pooled = Moments.of(s.across(pool, cast("int64", count), *state, zero))
+    pooled_mean = collapse(pooled.mean) * like(zero, 1 / MEAN_SCALE)
+    return _Moments(pooled.size, collapse(pooled.squares), pooled_mean, may_overflow(s.dtype))
 
 
 def _byte_deviations(s: Slices) -> Expr:
@@ -192,9 +186,8 @@ def _variance(x: te.Tensor, scope: Scope, skip_nan: bool) -> Outputs:
     """With the scalar `root` set, the standard deviation."""
     s, result, real = Slices(x, scope), scope.result, working(scope.result)
     found = _moments(s, result, skip_nan)
-    freedom = cast(real, found.size) - scope.scalar("ddof", real)
-    exhausted = nan(real) if skip_nan else like(freedom, 0)
-    freedom = select(freedom > like(freedom, 0), freedom, exhausted)
+    size, ddof = cast(real, found.size), scope.scalar("ddof", real)
+    freedom = degrees_of_freedom(size, ddof, skip_nan=skip_nan)
     return s.results(cast(result, found.spread(freedom, scope.scalar("root", "bool"))))
 
 

@@ -1,36 +1,35 @@
-"""Scalar building blocks that the expressions share."""
+"""Scalar building blocks that the expressions share, with TVM's forms of those in `generic.py`."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+import tvm_ffi
 from tvm import te, tirx
 
-Expr = Any
+from . import generic
+from .generic import Expr as Expr
+from .generic import bits as bits
+from .generic import cast as cast
+from .generic import dtype_of as dtype_of
+from .generic import is_finite as is_finite
+from .generic import is_float as is_float
+from .generic import like as like
+from .generic import magnitude as magnitude
+
 select = tirx.Select
 _HALVES = ("float16", "bfloat16")
 
-
-def dtype_of(value: Expr) -> str:
-    return str(value.ty.dtype)
-
-
-def is_float(dtype: str) -> bool:
-    return "float" in dtype
-
-
-def bits(dtype: str) -> int:
-    return {"bool": 8, "bfloat16": 16}.get(dtype) or 8 * np.dtype(dtype).itemsize
-
-
-def like(value: Expr, number: float) -> Expr:
-    """A constant of the value's type."""
-    return tirx.const(number, dtype_of(value))
-
-
-def cast(dtype: str, value: Expr) -> Expr:
-    return value if dtype_of(value) == dtype else tirx.Cast(dtype, value)
+for _kind in (tvm_ffi.Object, tvm_ffi.ObjectConvertible):
+    generic.dtype_of.register(_kind, lambda value: str(value.ty.dtype))
+    generic.like.register(_kind, lambda value, number: tirx.const(number, dtype_of(value)))
+    generic.convert.register(_kind, lambda value, dtype: tirx.Cast(dtype, value))
+    generic.reinterpret.register(_kind, lambda value, dtype: tirx.reinterpret(dtype, value))
+    generic.select.register(_kind, tirx.Select)
+    generic.if_then_else.register(_kind, tirx.if_then_else)
+    generic.isnan.register(_kind, tirx.isnan)
+    generic.sqrt.register(_kind, tirx.sqrt)
+    generic.maximum.register(_kind, tirx.Max)
+    generic.minimum.register(_kind, tirx.Min)
 
 
 def working(dtype: str) -> str:
@@ -54,20 +53,8 @@ def nan(dtype: str) -> Expr:
     return tirx.const(np.nan, dtype)
 
 
-def magnitude(value: Expr) -> Expr:
-    """A float's bits without the sign. Tests on them hold even where subnormals are flushed."""
-    integer = f"int{bits(dtype_of(value))}"
-    return tirx.reinterpret(integer, value) & highest(integer)
-
-
 def infinite_magnitude(dtype: str) -> Expr:
-    fraction = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}[dtype]
-    exponent = (1 << (bits(dtype) - 1 - fraction)) - 1
-    return tirx.const(exponent << fraction, f"int{bits(dtype)}")
-
-
-def is_finite(value: Expr) -> Expr:
-    return magnitude(value) < infinite_magnitude(dtype_of(value))
+    return tirx.const(generic.infinite_bits(dtype), f"int{bits(dtype)}")
 
 
 def element_type(tensor: te.Tensor) -> str:
