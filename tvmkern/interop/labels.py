@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Container, Hashable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
-from ..operations.statistics import Stats
-from ..planning import canonical
+from .. import dispatch
+from ..language import dtypes
+from ..language.definition import PLACEMENT, ArrayType, Definition, Trace, together
+from ..language.graph import Value
+from . import dimensions, is_lazy
 
 
-def call(function: Callable[..., Any], operands: dict[str, Any], options: dict[str, Any]) -> Any:
+def call(definition: Definition, operands: dict[str, Any], options: dict[str, Any]) -> Any:
     out = options.get("out")
     if not isinstance(out, xr.DataArray):
-        return _call(function, operands, options)
+        return _call(definition, operands, options)
     # The values are written only once the labels are known to fit.
-    result = _call(function, operands, options | {"out": None}) if out.chunks is None else None
+    result = _call(definition, operands, options | {"out": None}) if out.chunks is None else None
     if result is None or result.chunks is not None:
         raise TypeError("out= cannot be used with Dask arrays, whose results are lazy")
     if out.dims != result.dims:
@@ -30,26 +33,31 @@ def call(function: Callable[..., Any], operands: dict[str, Any], options: dict[s
     return out
 
 
-def _call(function: Callable[..., Any], operands: dict[str, Any], options: dict[str, Any]) -> Any:
-    if "x" not in operands:
-        return xr.apply_ufunc(
-            function,
-            *operands.values(),
-            kwargs=options,
-            join="exact",
-            dask="allowed",
-            keep_attrs="override",
-        )
-    x, dim = operands["x"], options.pop("dim", None)
-    if dim is not None:
+def _call(definition: Definition, operands: dict[str, Any], options: dict[str, Any]) -> Any:
+    frame, data = _broadcast([*operands.values()])
+    if (dim := options.pop("dim", None)) is not None:
         if options.get("axis") is not None:
             raise TypeError("give dim= or axis=, not both")
-        options["axis"] = _axis(x, dim)
-    result = function(x.data, **{name: _bare(value) for name, value in options.items()})
-    if "window" in options:
-        return _labelled(result, x, x.dims)
-    label: Callable[..., Any] = _LABELLERS.get(function.__name__, _reduction)
-    return label(result, x, options)
+        options["axis"] = _axis(frame, dim)
+    options = {name: _bare(value) for name, value in options.items()}
+    trace, arrays = _outputs(definition, dict(zip(operands, data, strict=True)), options)
+    found = zip(trace.outputs, arrays, dimensions.of_outputs(trace, frame.sizes), strict=True)
+    results = {value: _labelled(array, dims, frame) for value, array, dims in found}
+    return trace.assemble(*(_with_centers(value, results, frame) for value in trace.outputs))
+
+
+def _broadcast(operands: Sequence[Any]) -> tuple[xr.DataArray, list[Any]]:
+    """An array with all the operands' labels, and their data with its axes in that one's order."""
+    if len(operands) == 1:
+        return operands[0], [operands[0].data]
+    data: list[Any] = []
+
+    def note(*arrays: Any) -> Any:
+        data.extend(arrays)
+        return np.broadcast_to(False, np.broadcast_shapes(*map(np.shape, arrays)))
+
+    frame = xr.apply_ufunc(note, *operands, join="exact", dask="allowed", keep_attrs="override")
+    return frame, data
 
 
 def _bare(option: Any) -> Any:
@@ -67,67 +75,64 @@ def _axis(x: xr.DataArray, dim: Any) -> int | tuple[int, ...]:
     return axes[0] if len(axes) == 1 else axes
 
 
-def _labelled(
-    data: Any, x: xr.DataArray, dims: Sequence[Hashable], gone: Sequence[Hashable] = ()
-) -> xr.DataArray:
-    """With the name, attributes and coordinates of `x`, less the coordinates along `gone`."""
-    stale = [name for name, values in x.coords.items() if set(values.dims) & set(gone)]
-    result = xr.DataArray(data, x.drop_vars(stale).coords, dims, attrs=x.attrs)
-    result.name = x.name  # the constructor would take a Dask array's key for a missing name
+class _Unassembled(Definition):
+    """Its result is an array for each output."""
+
+    def trace(self, arrays: Mapping[str, ArrayType], options: Mapping[str, Any]) -> Trace:
+        return super().trace(arrays, options)._replace(assemble=together)
+
+
+@lru_cache(maxsize=256)
+def _unassembled(definition: Definition) -> Definition:
+    """One object for each, since plans are cached by it."""
+    return _Unassembled(definition.function, definition.name)
+
+
+def _outputs(
+    definition: Definition, operands: dict[str, Any], options: dict[str, Any]
+) -> tuple[Trace, Sequence[Any]]:
+    if any(map(is_lazy, operands.values())):
+        from . import chunked
+
+        return chunked.outputs(definition, operands, options)
+    result = dispatch.call(_unassembled(definition), (), operands | options)
+    trace = definition.trace(
+        {name: _type_of(x) for name, x in operands.items()},
+        {name: value for name, value in options.items() if name not in PLACEMENT},
+    )
+    return trace, result if options.get("out") is None else [result]
+
+
+def _type_of(x: Any) -> ArrayType:
+    array = x if hasattr(x, "dtype") else np.asarray(x)
+    return ArrayType(tuple(array.shape), dtypes.name_of(array.dtype))
+
+
+def _unused(name: Hashable, taken: Container[Hashable]) -> Hashable:
+    return _unused(f"{name}_", taken) if name in taken else name
+
+
+def _labelled(data: Any, dims: dimensions.Dimensions, frame: xr.DataArray) -> xr.DataArray:
+    """With the frame's name and attributes, and those of its coordinates that still fit."""
+    if is_lazy(data) and np.isnan(data.size):  # xarray cannot hold a dimension of unknown length
+        data = data.persist().compute_chunk_sizes()
+    names: list[Hashable] = []
+    for each in dims:
+        taken = [*names, *frame.dims, *frame.coords] if each.is_new else names
+        names.append(_unused(each.name, taken))
+    whole = {each.name for each in dims if each.is_whole}
+    stale = [name for name, values in frame.coords.items() if not whole.issuperset(values.dims)]
+    result = xr.DataArray(data, frame.drop_vars(stale).coords, names, attrs=frame.attrs)
+    result.name = frame.name  # the constructor would take a Dask array's key for a missing name
     return result
 
 
-def _split(x: xr.DataArray, axis: Any) -> tuple[list[Hashable], list[Hashable]]:
-    """The dimensions that a reduction keeps, and those that it takes."""
-    gone = [x.dims[each] for each in canonical.axes_of(axis, x.ndim)]
-    return [name for name in x.dims if name not in gone], gone
-
-
-def _unused(name: str, x: xr.DataArray) -> str:
-    return _unused(f"{name}_", x) if name in x.dims or name in x.coords else name
-
-
-def _reduction(result: Any, x: xr.DataArray, options: dict[str, Any]) -> Any:
-    if isinstance(result, tuple):
-        return tuple(_reduction(each, x, options) for each in result)
-    if isinstance(result, Stats):
-        fields = ("min", "max", "mean", "std")
-        return replace(result, **{f: _reduction(getattr(result, f), x, options) for f in fields})
-    kept, gone = _split(x, options.get("axis"))
-    return _labelled(result, x, x.dims if options.get("keepdims") else kept, gone)
-
-
-def _channel_stats(result: list[Stats], x: xr.DataArray, options: dict[str, Any]) -> list[Stats]:
-    """Channels along the last dimension each keep their label."""
-    along_last = len(result) == x.shape[-1]
-    return [_reduction(each, x[..., c] if along_last else x, {}) for c, each in enumerate(result)]
-
-
-def _cumsum(result: Any, x: xr.DataArray, options: dict[str, Any]) -> xr.DataArray:
-    if result.ndim == x.ndim:
-        return _labelled(result, x, x.dims)
-    return _labelled(result, x, [_unused("flat", x)], x.dims)
-
-
-def _bincount(counts: Any, x: xr.DataArray, options: dict[str, Any]) -> xr.DataArray:
-    if math.isnan(counts.shape[-1]):  # xarray cannot hold a dimension of unknown length
-        counts = counts.persist().compute_chunk_sizes()
-    kept, gone = _split(x, options.get("axis"))
-    return _labelled(counts, x, [*kept, _unused("bin", x)], gone)
-
-
-def _histogram(result: Any, x: xr.DataArray, options: dict[str, Any]) -> tuple[Any, Any]:
-    counts, edges = _bincount(result[0], x, options), result[1]
-    centers = (counts.dims[-1], edges[:-1] / 2 + edges[1:] / 2)
-    return (
-        counts.assign_coords({_unused("bin_center", x): centers}),
-        _labelled(edges, x, [_unused("bin_edge", x)], x.dims),
-    )
-
-
-_LABELLERS: dict[str, Callable[..., Any]] = {
-    "bincount": _bincount,
-    "channel_stats": _channel_stats,
-    "cumsum": _cumsum,
-    "histogram": _histogram,
-}
+def _with_centers(
+    value: Value, results: Mapping[Value, xr.DataArray], frame: xr.DataArray
+) -> xr.DataArray:
+    """Counts that come with their bins' edges get the bins' centres as a coordinate."""
+    result, last = results[value], value.node.outputs[-1]
+    if value.node.kind != "count" or value is last or last not in results:
+        return result
+    edges, name = results[last].data, _unused("bin_center", [*frame.dims, *frame.coords])
+    return result.assign_coords({name: (result.dims[-1], edges[:-1] / 2 + edges[1:] / 2)})

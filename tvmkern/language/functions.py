@@ -15,9 +15,11 @@ from .tracer import Tracer, where
 # Primitives
 
 
-def reduce(op: str, x: Tracer, axes: Sequence[int], result: str, **options: Any) -> list[Tracer]:
+def reduce(
+    op: str, x: Tracer, axes: Sequence[int], result: str, *, is_checked: bool = True, **options: Any
+) -> list[Tracer]:
     """A reduction's results. They keep the `axes`, at length 1."""
-    node = Node(op, (x.value,), tuple(axes), options, is_checked=True)
+    node = Node(op, (x.value,), tuple(axes), options, is_checked=is_checked)
     shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     varies = x.value.varies - {axis - x.ndim for axis in axes}
     types = node.primitive.result_types(x.dtype, result)

@@ -6,9 +6,10 @@ What one computes is its tensor expression, a function of the same name in `expr
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Kind = Literal["map", "reduce", "scan", "window", "count"]
+Combiner = Literal["sum", "mean", "moments", "least", "greatest", "first_least", "first_greatest"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Primitive:
     arity: int = 1
     results: tuple[Literal["input", "result"], ...] = ("result",)
     """Whose dtype each of its results has."""
+    combiners: tuple[Combiner, ...] = ()
+    """For each result of a reduction or scan, how those for two parts of a slice are merged."""
     skips_nan: bool = False
     position_of: str = ""
     """For one that finds where an extreme lies, the reduction that gives that extreme."""
@@ -36,6 +39,10 @@ def _maps(names: str, arity: int, flops: int = 1) -> list[Primitive]:
     return [Primitive(name, "map", flops, arity) for name in names.split()]
 
 
+def _reduction(name: str, flops: int, *combiners: Combiner, **facts: Any) -> Primitive:
+    return Primitive(name, "reduce", flops, combiners=combiners, **facts)
+
+
 _THERE_AND_BACK = ("moving_min", "moving_max")
 
 PRIMITIVES = {
@@ -49,24 +56,33 @@ PRIMITIVES = {
         *_maps("distance relative_spread keep_gaps", 2),
         *_maps("saturating_add saturating_sub", 2, flops=2),
         *_maps("where", 3),
-        Primitive("sum", "reduce", adds=True),
-        Primitive("nansum", "reduce", 2, skips_nan=True, adds=True),
-        Primitive("mean", "reduce", adds=True),
-        Primitive("nanmean", "reduce", 3, skips_nan=True, adds=True),
-        Primitive("var", "reduce", 5, adds=True),
-        Primitive("nanvar", "reduce", 7, skips_nan=True, adds=True),
-        Primitive("min", "reduce"),
-        Primitive("max", "reduce"),
-        Primitive("nanmin", "reduce", 2, skips_nan=True),
-        Primitive("nanmax", "reduce", 2, skips_nan=True),
-        Primitive("minmax", "reduce", 2, results=("result", "result")),
-        Primitive("argmin", "reduce", 2, position_of="min"),
-        Primitive("argmax", "reduce", 2, position_of="max"),
-        Primitive("nanargmin", "reduce", 3, skips_nan=True, position_of="nanmin"),
-        Primitive("nanargmax", "reduce", 3, skips_nan=True, position_of="nanmax"),
-        Primitive("count_nonzero", "reduce", 2),
-        Primitive("stats", "reduce", 7, results=("input", "input", "result", "result"), adds=True),
-        Primitive("cumsum", "scan", adds=True),
+        _reduction("sum", 1, "sum", adds=True),
+        _reduction("nansum", 2, "sum", skips_nan=True, adds=True),
+        _reduction("mean", 1, "mean", adds=True),
+        _reduction("nanmean", 3, "mean", skips_nan=True, adds=True),
+        _reduction("var", 5, "moments", adds=True),
+        _reduction("nanvar", 7, "moments", skips_nan=True, adds=True),
+        _reduction("min", 1, "least"),
+        _reduction("max", 1, "greatest"),
+        _reduction("nanmin", 2, "least", skips_nan=True),
+        _reduction("nanmax", 2, "greatest", skips_nan=True),
+        _reduction("minmax", 2, "least", "greatest", results=("result", "result")),
+        _reduction("argmin", 2, "first_least", position_of="min"),
+        _reduction("argmax", 2, "first_greatest", position_of="max"),
+        _reduction("nanargmin", 3, "first_least", skips_nan=True, position_of="nanmin"),
+        _reduction("nanargmax", 3, "first_greatest", skips_nan=True, position_of="nanmax"),
+        _reduction("count_nonzero", 2, "sum"),
+        _reduction(
+            "stats",
+            7,
+            "least",
+            "greatest",
+            "mean",
+            "moments",
+            results=("input", "input", "result", "result"),
+            adds=True,
+        ),
+        Primitive("cumsum", "scan", combiners=("sum",), adds=True),
         Primitive("moving_min", "window", 3),
         Primitive("moving_max", "window", 3),
         Primitive("moving_mean", "window", 4, adds=True),

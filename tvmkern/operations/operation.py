@@ -42,7 +42,7 @@ def operation(function: Callable[P, R], part_of: str | None = None) -> Callable[
         if Tracer in kinds:
             return definition.inline(*args, **kwargs)
         if kwargs.get("dim") is not None or any(map(interop.is_container, kinds)):
-            return interop.call(public, definition, args, kwargs)
+            return interop.call(definition, args, kwargs)
         return dispatch.call(definition, args, kwargs, key)
 
     public = wraps(function)(dispatch.repeating(definition, route))

@@ -65,9 +65,10 @@ def _relative_spread(std: Operand, mean: Operand) -> Any:
 
 def _summary(x: Tracer, axes: tuple[int, ...]) -> list[Tracer]:
     """The arrays of a `Stats`."""
-    found = [squeeze(each, axes) for each in reduce("stats", x, axes, dtypes.mean_type(x.dtype))]
-    is_empty = any(x.shape[each] == 0 for each in axes)
-    return [zeros(each.shape, each.dtype) for each in found] if is_empty else found
+    found = reduce("stats", x, axes, dtypes.mean_type(x.dtype))
+    if any(x.shape[each] == 0 for each in axes):
+        found = [zeros(each.shape, each.dtype) for each in found]
+    return [squeeze(each, axes) for each in found]
 
 
 def _properties(low: Tracer, high: Tracer, mean: Tracer, std: Tracer, *_: Tracer) -> list[Tracer]:

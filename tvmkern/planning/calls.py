@@ -84,7 +84,7 @@ def run(
 def _complaint(context: Context, trace: Trace, inputs: Sequence[View], node: Node) -> ValueError:
     """A kernel only tells that its check has failed. Finding where is the message's business."""
     if node.kind == "reduce":
-        return ValueError(f"{node.op}: All-NaN slice encountered")
+        return all_nan(node.op)
     (source,) = node.inputs
     if any(each.op == "state" for each in nodes_of([source])):
         return ValueError("a window inside an iteration met NaN or infinity")
@@ -105,9 +105,20 @@ def _unconverted(value: Value) -> Value:
     return value
 
 
+def all_nan(op: str) -> ValueError:
+    return ValueError(f"{op}: All-NaN slice encountered")
+
+
 def not_finite(index: Sequence[Any], value: Any) -> ValueError:
     where = int(index[0]) if len(index) == 1 else tuple(map(int, index))
-    return ValueError(
+    error = ValueError(
         f"the input holds {value} at index {where}; "
         "pass nan_policy='propagate' or 'omit' to allow it"
     )
+    error._culprit = index, value  # type: ignore[attr-defined]
+    return error
+
+
+def culprit_of(error: ValueError) -> tuple[Sequence[Any], Any] | None:
+    """The index and the value that `not_finite` was given; None for any other error."""
+    return getattr(error, "_culprit", None)

@@ -27,7 +27,12 @@ def plan(planner: Planner, node: Node, x: View, out: View | None) -> list[View]:
         planner.modules.foresee(Kernel(node.primitive.position_of, x.dtype, x.dtype))
         is_transposed = x.layout.is_dense and not x.layout.is_c_contiguous
         is_costly = is_transposed and x.layout.nbytes > _WORTH_NOT_COPYING
-        if is_costly and len(node.axes) > 1 and (found := _in_transposed(planner, node, x)):
+        if (
+            is_costly
+            and node.is_checked
+            and len(node.axes) > 1
+            and (found := _in_transposed(planner, node, x))
+        ):
             return [found]
     check = node if node.is_checked else None
     return reduce(planner, kernel, x, node.axes, out, check, **node.options)

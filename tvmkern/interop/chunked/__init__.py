@@ -1,35 +1,29 @@
-"""Dask arrays: each operation as a lazy graph whose tasks run kernels on NumPy chunks."""
+"""Dask arrays: an operation's graph as a lazy one, whose tasks run kernels on NumPy chunks."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
-import dask.array as da
-
-from . import arithmetic, checks, histograms, moments, reductions, scans, windows
-from .blocks import Call, without_empty_chunks
-
-_ROWS: dict[str, Callable[..., Any]] = {
-    "sum nansum": reductions.total,
-    "count_nonzero": reductions.count_nonzero,
-    "min max nanmin nanmax": reductions.extreme,
-    "minmax": reductions.minmax,
-    "argmin argmax nanargmin nanargmax": reductions.place,
-    "mean nanmean": moments.mean,
-    "var std nanvar nanstd": moments.variance,
-    "stats": moments.stats,
-    "channel_stats": moments.channel_stats,
-    "bincount": histograms.bincount,
-    "histogram": histograms.histogram,
-    "cumsum": scans.cumsum,
-    " ".join(windows.RADII): windows.slide,
-    "saturating_add saturating_sub _spread _relative_spread": arithmetic.binary,
-}
-_GRAPHS = {name: graph for names, graph in _ROWS.items() for name in names.split()}
+from ..._errors import warn
+from ...language import dtypes
+from ...language.definition import ArrayType, Definition, Trace
+from ..tasks import Call
+from . import checks, graphs
+from .blocks import Lazy
 
 
-def call(function: Callable[..., Any], operands: dict[str, Any], options: dict[str, Any]) -> Any:
-    options = checks.checked(function, operands, options)
-    arrays = [without_empty_chunks(x) if isinstance(x, da.Array) else x for x in operands.values()]
-    return _GRAPHS[function.__name__](Call(function, options), *arrays)
+def outputs(
+    definition: Definition, operands: dict[str, Any], options: dict[str, Any]
+) -> tuple[Trace, list[Lazy]]:
+    """A call's trace, and a lazy array for each of its outputs. No module is looked for."""
+    options, device = checks.options_and_device(definition.name, options)
+    arrays = {name: checks.as_lazy(x) for name, x in operands.items()}
+    types = {name: ArrayType(x.shape, dtypes.name_of(x.dtype)) for name, x in arrays.items()}
+    trace = definition.trace(types, options)
+    for message in trace.warnings:
+        warn(message)
+    asked = [] if options.get("dtype") is None else [dtypes.name_of(options["dtype"])]
+    call = Call(definition.name, (*(x.dtype for x in trace.inputs), *asked), device)
+    return trace, graphs.evaluate(
+        call, trace.outputs, dict(zip(trace.inputs, arrays.values(), strict=True))
+    )

@@ -1,9 +1,7 @@
-"""Argument errors, raised while the graph is built rather than when it runs."""
+"""What Dask cannot take, refused while the graph is built rather than when it runs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
@@ -12,38 +10,18 @@ import numpy as np
 from dask.base import unpack_collections
 
 from ...arrays import array_likes
-from ...dispatch import Rehearse, RehearsedError
 from ...runtime import devices
-from ...runtime.dry_run import DryRun
-from ...runtime.layout import View
+from .blocks import Lazy, without_empty_chunks
 
 
-class _ChecksOnly(DryRun):
-    """Looks for no module: the process that builds a graph may have no compiler or bundle."""
-
-    def run(self, *args: Any, **symbols: Any) -> bool:
-        return False
-
-    def pointwise(self, op: str, inputs: Sequence[View], out: View, **symbols: float) -> View:
-        return out
-
-
-def checked(
-    function: Callable[..., Any], operands: dict[str, Any], options: dict[str, Any]
-) -> dict[str, Any]:
-    """The options for the workers, once they have passed the function's own checks."""
+def options_and_device(name: str, options: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+    """The options to trace with, safe from later changes, and the name of the workers' device."""
     if options.pop("out", None) is not None:
         raise TypeError("out= cannot be used with Dask arrays, whose results are lazy")
     if unpack_collections(options)[0]:
-        raise TypeError(f"{function.__name__} takes no lazy options; compute them first")
+        raise TypeError(f"{name} takes no lazy options; compute them first")
     device = _device_name(options.pop("device", None))
-    stand_ins = {name: _stand_in(x) for name, x in operands.items()}
-    if "window" in options and stand_ins["x"].size:  # a baseline would walk through every slab
-        stand_ins["x"] = stand_ins["x"][(slice(2),) * stand_ins["x"].ndim]
-    first = next(name for name, x in stand_ins.items() if type(x) is not int)
-    with suppress(RehearsedError):
-        function(**stand_ins | {first: Rehearse(stand_ins[first], _ChecksOnly)}, **options)
-    return deepcopy(options) | ({"device": device} if device else {})
+    return deepcopy(options), device
 
 
 def _device_name(device: Any) -> str | None:
@@ -57,10 +35,12 @@ def _device_name(device: Any) -> str | None:
     return str(device)
 
 
-def _stand_in(x: Any) -> Any:
-    """For a Dask array, a NumPy one of its shape and dtype that takes no memory."""
+def as_lazy(x: Any) -> Lazy:
+    """An operand as a Dask array with no empty chunk. Any other kind of array is one chunk."""
     if not isinstance(x, da.Array):
-        return x
+        array_likes.check_extras(x)
+        bare = x.magnitude if array_likes.has_magnitude(x) else x
+        return da.from_array(array_likes.to_numpy(bare), chunks=-1)
     if not isinstance(x._meta, np.ndarray | np.generic) or isinstance(x._meta, np.ma.MaskedArray):
         kind = type(x._meta)
         raise TypeError(
@@ -69,4 +49,4 @@ def _stand_in(x: Any) -> Any:
     array_likes.check_extras(x._meta)
     if np.isnan(x.shape).any():
         raise ValueError("the Dask array's chunk sizes are unknown; call its compute_chunk_sizes()")
-    return np.broadcast_to(np.zeros((), x.dtype), x.shape)
+    return without_empty_chunks(x)

@@ -1,0 +1,97 @@
+"""Cutting an operation's graph into the parts that chunks can compute, and the nodes between them.
+
+Most nodes need only a chunk and its margins, so one task computes as many of them as it can. The
+graph is cut at a node that changes the axes, or that needs all of an axis which is split.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import dask.array as da
+import numpy as np
+
+from ...language import dtypes
+from ...language.graph import RESHAPES, Node, Value, halo, nodes_of
+from ..tasks import Call
+from . import counts, overlaps, reductions, scans, views
+from .blocks import Lazy, is_split
+
+_RULES: dict[str, Callable[[Call, Node, Lazy], list[Lazy]]] = {
+    "reduce": reductions.evaluate,
+    "scan": scans.evaluate,
+    "count": counts.evaluate,
+    "view": views.evaluate,
+}
+"""For each kind of node at which a graph may be cut."""
+
+
+def evaluate(call: Call, outputs: Sequence[Value], inputs: Mapping[Value, Lazy]) -> list[Lazy]:
+    known, nodes = dict(inputs), nodes_of(outputs, inputs)
+    whole = _whole_axes(nodes)
+    for node in nodes:
+        if node.kind not in _RULES:
+            continue
+        axes = {axis - len(node.inputs[0].shape) for axis in node.axes}
+        if _changes_axes(node) or (axes - whole) & _split_axes(known.values()):
+            (x,) = _by_chunks(call, node.inputs, known)
+            if _changes_axes(node) or is_split(x, node.axes):
+                known.update(zip(node.outputs, _RULES[node.kind](call, node, x), strict=True))
+            else:  # it is computed apart from the array that is split there
+                _by_chunks(call, node.outputs, known)
+    return _by_chunks(call, outputs, known)
+
+
+def _changes_axes(node: Node) -> bool:
+    flattens = node.kind == "scan" and node.outputs[0].shape != node.inputs[0].shape
+    return flattens or node.kind == "count" or node.op in RESHAPES
+
+
+def _whole_axes(nodes: Iterable[Node]) -> set[int]:
+    """Counted from the end, those of which an iteration or a table needs every place at once.
+
+    Chunks must be joined along these anyway, so reductions over them need no merging.
+    """
+    return {
+        axis
+        for node in nodes
+        if node.op in ("iterate", "table")
+        for axis in range(-len(node.outputs[0].shape), 0)
+        if halo(node.outputs, axis, node.inputs) is None
+    }
+
+
+def _split_axes(arrays: Iterable[Lazy]) -> set[int]:
+    """Counted from the end."""
+    return {axis for x in arrays for axis in range(-x.ndim, 0) if is_split(x, [axis])}
+
+
+def _by_chunks(call: Call, outputs: Sequence[Value], known: dict[Value, Lazy]) -> list[Lazy]:
+    """Adds the outputs to what is known. Those that read the same arrays share their tasks."""
+    for output in outputs:
+        if not _sources(output, known):  # it follows from tables alone
+            tables = [node for node in nodes_of([output]) if node.op == "table"]
+            known |= {node.outputs[0]: _table(node) for node in tables}
+    groups: dict[tuple[tuple[Value, ...], int], list[Value]] = defaultdict(list)
+    for output in dict.fromkeys(outputs):
+        if output not in known:
+            groups[_sources(output, known), len(output.shape)].append(output)
+    found = {}
+    for (sources, _), group in groups.items():
+        arrays = overlaps.evaluate(call, group, {x: known[x] for x in sources})
+        found.update(zip(group, arrays, strict=True))
+    known |= found
+    return [known[output] for output in outputs]
+
+
+def _sources(output: Value, known: Mapping[Value, Lazy]) -> tuple[Value, ...]:
+    """The known arrays from which it is computed."""
+    read = {output, *(x for node in nodes_of([output], known) for x in node.inputs)}
+    return tuple(x for x in known if x in read)
+
+
+def _table(node: Node) -> Lazy:
+    (value,) = node.outputs
+    data = node.options["data"].view(dtypes.to_numpy(value.dtype))
+    return da.from_array(np.broadcast_to(data, value.shape).copy(), chunks=-1)
