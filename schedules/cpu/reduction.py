@@ -108,7 +108,8 @@ def _short(dialect: CpuDialect, fold: Fold, p: Parameters, n: int) -> Tasks:
             for j, term in enumerate(terms):
                 visit(term, j, None)
 
-        fold.finish(k, fold.reduce(k, Run(walk, const(n), lambda j: j, lanes)), row, lanes)
+        state = fold.reduce(k, Run(walk, const(n), lambda j: j, lanes))
+        fold.finish(k, state, row, lanes, length=n)
     return k
 
 
