@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ Route = Callable[[Sequence[Any], Mapping[str, Any], Hashable], Any]
 """Makes a call that has no cached plan. It is given the key under which to leave one, or None."""
 
 _MAX_PLANS = 4096
-_PLAIN = (int, float, str, type(None), type, np.dtype, np.generic)
+_PLAIN = (int, float, str, type(None), type, np.dtype)
 
 
 class _Cached(NamedTuple):
@@ -104,9 +105,15 @@ def _fingerprint(x: Any) -> tuple[int, tuple[Any, ...]] | None:
     return None
 
 
-def _is_plain(option: Any) -> bool:
-    """Whether it is a value for good, unlike an array."""
-    return all(map(_is_plain, option)) if type(option) is tuple else isinstance(option, _PLAIN)
+def _frozen(option: Any) -> Hashable:
+    """What an option is, exactly. Raises `TypeError` for one that may change, such as an array."""
+    if type(option) in (tuple, list):
+        return type(option), *map(_frozen, option)
+    if isinstance(option, float | np.generic):  # -0.0 equals 0.0, and NaN nothing
+        return type(option), np.asarray(option).tobytes()
+    if isinstance(option, _PLAIN) or type(option).__name__ == "dtype":  # PyTorch's
+        return type(option), option
+    raise TypeError
 
 
 def _remember(key: Hashable, plan: Any) -> None:
@@ -167,10 +174,10 @@ class _Call:
     ) -> tuple[list[View], Callable[..., Any], BoundPlan | None]:
         """The results, how to assemble them, and the plan if it suits the next such call."""
         given, key = [*views] if out is None else [*views, out], None
-        if _is_plain((*self.options.values(),)):
+        with suppress(TypeError):
             places = [(view.layout, view.address & 15) for view in given]
             under_out = [(out.overlaps(x), out.coincides(x)) for x in views] if out else []
-            options = (*self.arrays, repr(self.options))
+            options = (*self.arrays, *self.options, _frozen([*self.options.values()]))
             key = (self.definition, context.backend, options, *places, *under_out)
         if cached := _plans.get(key):
             try:

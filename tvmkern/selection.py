@@ -41,6 +41,11 @@ _CHOICES: dict[tuple[str, str], Sequence[Mapping[str, Any]]] = {
 """For each kind of parameter, by its name and annotation, values that may lead to other kernels."""
 
 
+def _is_divisible(kernel: Kernel) -> bool:
+    """Whether the planner falls back on simpler kernels where its module has no route."""
+    return kernel.family == "line" or any(each.parts for each in kernel.graph.primitives)
+
+
 class _Survey(Modules):
     """Notes the kernels that a planner asks for, and has none of them."""
 
@@ -54,8 +59,7 @@ class _Survey(Modules):
     def launches(
         self, kernel: Kernel, operands: Sequence[View], strides: Strides, given: Mapping[str, float]
     ) -> Any:
-        is_divisible = kernel.family == "line" or any(x.parts for x in kernel.graph.primitives)
-        if is_divisible and not self._fuses:
+        if _is_divisible(kernel) and not self._fuses:
             raise NoRouteError
         self.launched.append(kernel)
 
@@ -117,11 +121,15 @@ def _operand_types(kernel: Kernel) -> set[str]:
 def _needs(op: str, dtype: str, results: Sequence[str], held: Sequence[str]) -> frozenset[Kernel]:
     """Of the calls that a target with the `held` dtypes can serve."""
     needed: set[Kernel] = set()
-    for options, fuses in product(_calls(op, results), (True, False)):
-        survey = _surveyed(op, dtype, options, fuses)
-        if survey and all(kernel.dtypes <= {*held} for kernel in survey.launched):
-            needed.update(k for k in survey.launched + survey.foreseen if k.dtypes <= {*held})
-    return frozenset(needed)
+    for options in _calls(op, results):
+        survey = _surveyed(op, dtype, options, fuses=True)
+        if survey is None or not all(kernel.dtypes <= {*held} for kernel in survey.launched):
+            continue
+        needed.update(survey.launched, survey.foreseen)
+        if any(map(_is_divisible, survey.launched)):
+            divided = _surveyed(op, dtype, options, fuses=False)
+            needed.update(divided.launched if divided else ())
+    return frozenset(kernel for kernel in needed if kernel.dtypes <= {*held})
 
 
 def _calls(op: str, results: Sequence[str]) -> Iterator[dict[str, Any]]:

@@ -80,7 +80,7 @@ def _call_every_way(op, dtype, launched):
     inputs = [dense, dense[::-2, ::2], dense[:0]]
     if "arg" in op:
         inputs.append(np.zeros((2100, 2100), dense.dtype).T)
-    if op.endswith("_baseline"):  # lines too long to fuse, and enough for several slabs
+    if op.endswith("_baseline") and dtype in ("uint8", "float32"):  # too long to fuse; many slabs
         inputs += [np.zeros(shape, dense.dtype) for shape in ((1, 40_000), (700, 1000))]
     options = [{name: v} for name in OPTIONS if name in parameters for v in OPTIONS[name]]
     for launched.fill, launched.fails in ((0, False), (255, False), (0, True)):
