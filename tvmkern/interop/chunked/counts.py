@@ -51,7 +51,7 @@ def _bounds(call: Call, node: Node, x: Lazy) -> list[Lazy]:
     """The least and the greatest value that is not NaN."""
     source, found = Tracer(node.inputs[0]), []
     for op in ("nanmin", "nanmax") if source.dtype in dtypes.FLOATS else ("minmax",):
-        first, *_ = reduce(op, source, range(x.ndim), source.dtype, **UNSEEDED)
+        first, *_ = reduce(op, source, range(x.ndim), source.dtype, is_checked=False, **UNSEEDED)
         found += reductions.evaluate(call, first.value.node, x)
     held = "float32" if source.dtype == "bfloat16" else source.dtype
     return [each.squeeze().astype(held) for each in found]

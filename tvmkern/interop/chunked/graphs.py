@@ -28,6 +28,15 @@ _RULES: dict[str, Callable[[Call, Node, Lazy], list[Lazy]]] = {
 
 
 def evaluate(call: Call, outputs: Sequence[Value], inputs: Mapping[Value, Lazy]) -> list[Lazy]:
+    """A last squeeze is left until the end, so that several reductions can share their tasks."""
+    kept = [y.node.inputs[0] if y.node.op == "squeeze" else y for y in outputs]
+    return [
+        views.evaluate(call, y.node, x)[0] if y.node.op == "squeeze" else x
+        for y, x in zip(outputs, _evaluate(call, kept, inputs), strict=True)
+    ]
+
+
+def _evaluate(call: Call, outputs: Sequence[Value], inputs: Mapping[Value, Lazy]) -> list[Lazy]:
     known, nodes = dict(inputs), nodes_of(outputs, inputs)
     whole = _whole_axes(nodes)
     for node in nodes:
@@ -68,16 +77,19 @@ def _split_axes(arrays: Iterable[Lazy]) -> set[int]:
 
 
 def _by_chunks(call: Call, outputs: Sequence[Value], known: dict[Value, Lazy]) -> list[Lazy]:
-    """Adds the outputs to what is known. Those that read the same arrays share their tasks."""
+    """Adds the outputs to what is known. Those that read the same arrays share their tasks.
+
+    A node's results become known together, so that it never runs twice.
+    """
     for output in outputs:
         if not _sources(output, known):  # it follows from tables alone
             tables = [node for node in nodes_of([output]) if node.op == "table"]
             known |= {node.outputs[0]: _table(node) for node in tables}
     groups: dict[tuple[tuple[Value, ...], int], list[Value]] = defaultdict(list)
-    for output in dict.fromkeys(outputs):
+    for output in dict.fromkeys(each for y in outputs for each in y.node.outputs):
         if output not in known:
             groups[_sources(output, known), len(output.shape)].append(output)
-    found = {}
+    found: dict[Value, Lazy] = {}
     for (sources, _), group in groups.items():
         arrays = overlaps.evaluate(call, group, {x: known[x] for x in sources})
         found.update(zip(group, arrays, strict=True))

@@ -67,8 +67,10 @@ class Subgraph:
         def add(node: Node) -> None:
             options, loop = dict(node.options), None
             if body := options.pop("loop", None):
-                parts = map(numbered, (body.states, body.updates, body.captured))
-                loop = _Loop(*parts, body.max_iter)
+                states, updates, captured = map(
+                    numbered, (body.states, body.updates, body.captured)
+                )
+                loop = _Loop(states, updates, captured, body.max_iter)
             read, results = numbered(node.inputs), tuple(_result(x, split) for x in node.outputs)
             attempt = dict(node.attempt)
             steps.append(
