@@ -228,7 +228,8 @@ class _Moments(Merge):
         """Far from zero, a rounded mean is too coarse to compare chunks by. The mean of the
         deviations from it is its error."""
         block, kernel = chunk.block, self._mean(self.reduction.kernel.dtype)
-        (mean,) = chunk.reduce(kernel, block)
+        own = dict(zip(self.reduction.primitive.combiners, chunk.results, strict=True))
+        mean = own["mean"] if "mean" in own else chunk.reduce(kernel, block)[0]
         error = np.zeros_like(mean)
         if block.itemsize > 2:  # narrower integers are never that far from zero
             (error,) = chunk.reduce(self._mean(kernel.result), block - mean)
