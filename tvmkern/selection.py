@@ -14,6 +14,7 @@ from itertools import product
 from types import SimpleNamespace
 from typing import Any, get_args
 
+from .interop import partial_results
 from .language import dtypes
 from .language.definition import ArrayType, Definition, Trace
 from .language.functions import stored
@@ -148,6 +149,7 @@ def _surveyed(op: str, dtype: str, options: Mapping[str, Any], fuses: bool) -> _
     with suppress(TypeError):  # it does not take the dtype
         trace, planner = _trace(definition, dtype, options), Planner(survey)
         calls.plan_outputs(planner, trace, [planner.empty(layout) for _ in trace.inputs])
+        survey.foresee(*partial_results.kernels(trace))  # for Dask
         return survey
     return None
 
