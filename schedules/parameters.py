@@ -111,7 +111,7 @@ _NEAR = (512, 0, 1024, 2048)
 _CPU: Mapping[str, Space] = {
     "elementwise": {"dense": {"unroll": (4, 2, 1), "prefetch": (0, 1024, 4096)}, "strided": {}},
     "line": {
-        "line rows": {"unroll": (2, 1, 4), "prefetch": _PREFETCH},
+        "line rows": {"unroll": (2, 1, 4), "prefetch": (0, 1024, 4096)},
         "line columns": {"unroll": (2, 1, 4), "prefetch": (256, 0, 128, 512)},
     },
     "reduction": {

@@ -1,12 +1,14 @@
-"""The CPU: explicit vectors, in tasks that the runtime shares among its threads."""
+"""The CPU: explicit vectors, in tasks that the runtime shares among its threads.
 
-from . import elementwise, histogram, reduction, scan, window
+These are the templates. Maps have none, since the general schedule runs them as fast.
+"""
+
+from . import histogram, reduction, scan, window
 from .tasks import dialect
 
 __all__ = ["FAMILIES", "dialect"]
 
 FAMILIES = {
-    "elementwise": elementwise.routes,
     "histogram": histogram.routes,
     "reduction": reduction.routes,
     "scan": scan.routes,

@@ -11,7 +11,7 @@ from ..parameters import Parameters, Settings
 from . import problems
 from .fusion import fuse_lines, fuse_maps
 from .lanes import route
-from .nest import LANES, PREFETCH
+from .nest import LANES, PREFETCH, TAIL
 from .problems import LONGEST_RUN, Express
 from .seal import Sealed
 from .stages import is_one
@@ -23,13 +23,15 @@ _MOST_LANES = 64
 """Along a line. More would only lengthen the merge of a reduction's lanes."""
 
 
-def dense(sealed: Sealed, lanes: int, p: Parameters) -> Schedule:
+def dense(sealed: Sealed, vector: int, p: Parameters) -> Schedule:
     """Maps along consecutive elements."""
+    lanes = vector * p["unroll"]
     s, (*rows, column) = fuse_maps(sealed)
     piece, _, lane = s.split(column, [None, _PIECE // lanes, lanes])
     for loop in (*rows, piece):
         s.parallel(loop)
     s.vectorize(lane)
+    s.annotate(lane, TAIL, vector)
     s.annotate(lane, PREFETCH, p["prefetch"])
     return s
 
@@ -75,9 +77,9 @@ def columns(sealed: Sealed, lanes: int, p: Parameters) -> Schedule:
 def map_routes(dialect: CpuDialect, express: Express, settings: Settings) -> list[Route]:
     outputs, p = express(LONGEST_RUN), settings["dense"]
     consecutive, scattered = problems.maps(outputs)
-    lanes = min(dialect.lanes(element_type(x), p["unroll"]) for x in upstream(outputs))
+    vector = min(dialect.lanes(element_type(x)) for x in upstream(outputs))
     return [
-        route(dialect, consecutive, dense(consecutive.sealed, lanes, p)),
+        route(dialect, consecutive, dense(consecutive.sealed, vector, p)),
         route(dialect, scattered, strided(scattered.sealed)),
     ]
 

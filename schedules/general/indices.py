@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 
 import tvm
 from tvm import ir, tirx
@@ -11,6 +12,9 @@ from tvm import ir, tirx
 from ..builder.formula import Size, choose, least, most, symbol
 from ..builder.kernel import KernelBuilder
 from ..builder.values import Expr, const, equal, lanes_of, select, splat
+
+_UNBOUNDED = 1 << 40
+"""More elements than any memory holds."""
 
 
 def _truncated(a: Size, b: Size) -> Size:
@@ -53,6 +57,43 @@ def slopes(index: Expr, variables: Sequence[Expr]) -> list[int] | None:
     if len(found) == len(variables) and all(isinstance(x, tirx.IntImm) for x in found):
         return [int(x.value) for x in found]
     return None
+
+
+def upper_bound(node: Expr, loops: Mapping[Expr, Expr]) -> Expr:
+    """The most that an index can be, in terms of sizes alone, given its loops' extents."""
+    bounds = [_interval(tvm.sym.Analyzer().simplify(x), loops)[1] for x in _ceilings(node)]
+    return reduce(tirx.Min, bounds)
+
+
+def _ceilings(node: Expr) -> list[Expr]:
+    """Expressions that are never below `node`. In a clipped window's length, the place cancels."""
+    if isinstance(node, tirx.Min):
+        return _ceilings(node.a) + _ceilings(node.b)
+    if isinstance(node, tirx.Add):
+        return [a + b for a in _ceilings(node.a) for b in _ceilings(node.b)]
+    if isinstance(node, tirx.Sub):
+        floors = [node.b.a, node.b.b] if isinstance(node.b, tirx.Max) else [node.b]
+        return [a - b for a in _ceilings(node.a) for b in floors]
+    return [node]
+
+
+def _interval(node: Expr, loops: Mapping[Expr, Expr]) -> tuple[Expr, Expr]:
+    if node in loops:
+        return const(0), loops[node] - 1
+    if isinstance(node, ir.Var | tirx.IntImm):
+        return node, node
+    kind = type(node)
+    if kind in ARITHMETIC:
+        (a_low, a_high), (b_low, b_high) = _interval(node.a, loops), _interval(node.b, loops)
+        if kind in (tirx.Add, tirx.Min, tirx.Max):
+            return kind(a_low, b_low), kind(a_high, b_high)
+        if kind is tirx.Sub:
+            return a_low - b_high, a_high - b_low
+        if isinstance(node.b, tirx.IntImm) and node.b.value > 0:
+            if kind in (tirx.FloorMod, tirx.Mod):
+                return 1 - node.b, node.b - 1
+            return kind(a_low, node.b), kind(a_high, node.b)
+    return const(-_UNBOUNDED), const(_UNBOUNDED)
 
 
 def apply(k: KernelBuilder, kind: type, a: Expr, b: Expr) -> Expr:

@@ -16,6 +16,7 @@ from ..builder.values import (
     const,
     equal,
     lanes_of,
+    larger,
     nonzero,
     ramp,
     shuffle,
@@ -23,8 +24,9 @@ from ..builder.values import (
     splat,
 )
 from ..cpu.tasks import CpuDialect, Tasks
-from .lower import Address, Combine, Context, Lowering, Values, task_count
-from .nest import Loop, nests
+from .indices import slopes
+from .lower import Address, Combine, Context, Lowering, Mask, Values, task_count
+from .nest import PREFETCH, TAIL, Loop, nests
 from .problems import Problem
 
 _SCALAR_COST = 4
@@ -45,18 +47,52 @@ def route(dialect: CpuDialect, problem: Problem, schedule: s_tir.Schedule) -> Ro
 class _Lanes(Lowering):
     k: Tasks
 
-    def spread(self, loop: Loop, context: Context) -> None:
-        """Whole vectors take a copy of the body that has no mask."""
-        k, lanes = self.k, loop.extent.value
-        context = context.inside(loop, ramp(const(0), lanes))
-        partial = self.masked(self.decidable(loop.conditions, loop.loops[1:]), context)
-        if partial.mask is None or partial.mask.count is None:
-            self.body(loop, partial)
+    def serial(self, loop: Loop, context: Context) -> None:
+        """A loop over vectors is partitioned: the whole ones, without a mask, and then the rest."""
+        k, (vector, *others) = self.k, loop.body
+        if others or not isinstance(vector, Loop) or vector.kind != "vectorized":
+            super().serial(loop, context)
             return
-        with k.when(partial.mask.count >= lanes):
-            self.body(loop, replace(partial, mask=None))
-        with k.otherwise(), k.when(partial.mask.count > 0):
-            self.body(loop, partial)
+        lanes, inner = vector.extent.value, [each.var for each in loop.loops]
+        count, start = self.index(loop.extent * lanes, context), context.at_start(loop.loops)
+        for condition in loop.conditions:
+            room = condition.key.b - condition.key.a
+            if slopes(room, inner) == [-lanes, -1] + [0] * (len(inner) - 2):
+                count = smaller(count, self.index(room, start))
+                context = replace(context, settled=context.settled | {condition})
+        whole, left = k.split(k.let(larger(count, 0)), lanes)
+        with k.loop(0, whole) as step:
+            self.spread(vector, context.at({loop.var: step}))
+        self._tail(vector, context.at({loop.var: whole}), left)
+
+    def spread(self, loop: Loop, context: Context) -> None:
+        k, lanes = self.k, loop.extent.value
+        inside = context.inside(loop, ramp(const(0), lanes))
+        inside = self.masked(self.decidable(loop.conditions, loop.loops[1:]), inside)
+        if inside.mask is None or inside.mask.count is None:
+            self.body(loop, inside)
+            return
+        with k.when(inside.mask.count >= lanes):
+            self.body(loop, replace(inside, mask=None))
+        with k.otherwise(), k.when(inside.mask.count > 0):
+            self.body(loop, inside)
+
+    def _tail(self, loop: Loop, context: Context, count: Expr) -> None:
+        """The first `count` steps of a vectorised loop."""
+        k, lanes, done = self.k, loop.annotations.get(TAIL, loop.extent.value), const(0)
+        if lanes < loop.extent.value:
+            done = k.let(count & -lanes)
+            with k.loop(0, done, lanes) as first:
+                self.body(loop, context.inside(loop, ramp(first, lanes)))
+        # Before AVX-512, a masked store costs more than a few single ones.
+        if TAIL in loop.annotations and not k.dialect.has_masks("uint8"):
+            with k.loop(done, count) as step:
+                self.body(loop, context.at({loop.var: step}))
+            return
+        left = k.let(cast("int32", count - done))
+        mask = Mask(ramp(const(0, "int32"), lanes) < splat(left, lanes), left)
+        with k.when(left > 0):
+            self.body(loop, replace(context.inside(loop, ramp(done, lanes)), mask=mask))
 
     def merge(self, state: Values, loop: Loop, combine: Combine) -> Values:
         while half := lanes_of(state[0]) // 2:
@@ -114,7 +150,8 @@ class _Lanes(Lowering):
     def _consecutive(self, buffer: Buffer, index: Expr, context: Context) -> Expr:
         if context.mask is None:
             assert context.vector
-            self.k.prefetch(buffer, index, context.lanes, context.vector.prefetch)
+            ahead = context.vector.annotations.get(PREFETCH, 0)
+            self.k.prefetch(buffer, index, context.lanes, ahead)
             return buffer.load(index, context.lanes)
         if self._has_masks(buffer):
             return self.k.load_masked(buffer, index, context.mask.holds)

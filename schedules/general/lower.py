@@ -60,6 +60,11 @@ class Context:
     def at(self, values: dict[Expr, Expr]) -> Context:
         return replace(self, values=self.values | values)
 
+    def at_start(self, loops: Sequence[Loop]) -> Context:
+        """At the first step of those loops; for a vector, at its first lane."""
+        own = {loop.var: self.values.get(loop.var) for loop in loops}
+        return self.at({x: at.base if isinstance(at, tirx.Ramp) else const(0) for x, at in own.items()})
+
     def inside(self, loop: Loop, value: Expr) -> Context:
         return replace(self, values=self.values | {loop.var: value}, tile=(*self.tile, loop))
 
@@ -69,7 +74,7 @@ class Context:
 
     @property
     def lanes(self) -> int:
-        return int(self.vector.extent.value) if self.vector else 1
+        return lanes_of(self.values[self.vector.var]) if self.vector else 1
 
 
 @dataclass(frozen=True)
@@ -162,20 +167,20 @@ class Lowering(ABC):
 
     def _loop(self, loop: Loop, context: Context) -> None:
         if loop.kind == "serial":
-            self._serial(loop, context)
+            self.serial(loop, context)
         elif loop.kind == "unrolled":
             self._unrolled(loop, context)
         else:
             self.spread(loop, context)
 
-    def _serial(self, loop: Loop, context: Context) -> None:
+    def serial(self, loop: Loop, context: Context) -> None:
         """It ends at the last step in which anything counts."""
         k, extent = self.k, extent_of(loop, self.problem)
         if isinstance(extent, int) and extent == 1:
             self.body(loop, context.at({loop.var: const(0)}))
             return
         steps, inner = self.index(loop.extent, context), [each.var for each in loop.loops]
-        start = context.at(dict.fromkeys(inner, const(0)))
+        start = context.at_start(loop.loops)
         for condition in loop.conditions:
             index, limit = condition.key.a, condition.key.b
             growth = slopes(index, inner)
@@ -252,7 +257,7 @@ class Lowering(ABC):
         if not growth or min(growth) < 0:
             a, b = (self.index(side, context) for side in (comparison.a, comparison.b))
             return Mask(k.let(apply(k, tirx.LT, a, b)))
-        start = context.at(dict.fromkeys(tile, const(0)))
+        start = context.at_start(context.tile)
         room = self.index(comparison.b - comparison.a, start)
         room = apply(k, tirx.Max, apply(k, tirx.Min, room, const(_FAR)), const(0))
         room, place, rising = k.let(cast("int32", room)), const(0, "int32"), []
@@ -343,6 +348,10 @@ class Lowering(ABC):
             (node, self.k.let(cast(held_as(dtype_of(node)), given[argument][field])))
             for node, argument, field in seal.operands
         ]
+        if seal.has_branches:  # a branch's value can have no more lanes than its condition has
+            operands += [(x, self.k.scalar(x.name, held_as(dtype_of(x)))) for x in seal.scalars]
+            lanes = max((lanes_of(value) for _, value in operands), default=1)
+            operands = [(node, splat(value, lanes)) for node, value in operands]
         return instantiate(self.k, seal.expressions, variables=operands)
 
     def _read(self, load: Expr, context: Context) -> Values:
@@ -380,7 +389,7 @@ class Lowering(ABC):
         growth = [slopes(index, [vector.var]) for index in indices] if vector else []
         if not vector or not all(growth):
             return Address(flat(context))
-        first = flat(context.at({vector.var: const(0)}))
+        first = flat(context.at_start([vector]))
         if lanes_of(first) > 1:  # it depends on what each lane has computed
             return Address(flat(context))
         steps = [x * each[0] for x, each in zip(strides, growth, strict=True) if each and each[0]]

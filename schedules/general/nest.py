@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,8 @@ LANES = "lanes"
 """Annotates a reduction's loop as vectorised, which `Schedule.vectorize` allows only for maps."""
 PREFETCH = "prefetch"
 """Annotates a vectorised loop with how many bytes ahead of its loads to ask for."""
+TAIL = "tail"
+"""Annotates a map's vectorised loop with the lanes of the narrower vectors that end a row."""
 
 Condition = Any
 """A `StructuralKey`, whose `key` is a comparison."""
@@ -52,7 +54,7 @@ class Loop:
     extent: Expr
     kind: str
     """"serial", "parallel", "vectorized", "unrolled", or the GPU axis that it is bound to."""
-    prefetch: int
+    annotations: Mapping[str, int]
     body: list[Loop | Block]
 
     @cached_property
@@ -96,8 +98,8 @@ def _read(node: Any) -> Iterator[Loop | Block]:
         kind = "vectorized" if LANES in node.annotations else tirx.ForKind(node.kind).name.lower()
         if node.thread_binding is not None:
             kind = str(node.thread_binding.thread_tag)
-        prefetch = int(node.annotations.get(PREFETCH, 0))
-        yield Loop(node.loop_var, node.extent, kind, prefetch, list(_read(node.body)))
+        annotations = {str(name): int(value) for name, value in node.annotations.items()}
+        yield Loop(node.loop_var, node.extent, kind, annotations, list(_read(node.body)))
     else:
         yield _block(node)
 

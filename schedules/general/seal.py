@@ -14,7 +14,7 @@ from tvm import ir, te, tirx
 
 from ..builder.nodes import call_name, same
 from ..builder.values import Expr, cast, const, dtype_of, larger, smaller
-from .indices import ARITHMETIC
+from .indices import ARITHMETIC, upper_bound
 from .stages import RANK, Operation, Stage, Stages, find, is_load, terms
 
 BELOW, GUARDED = "below", "guarded"
@@ -25,7 +25,6 @@ which it often cannot for a computed index; this makes it reckon with the whole 
 
 _OPAQUE = "int64"
 """The type of every sealed value, whatever tuple it stands for."""
-_UNBOUNDED = 1 << 40
 
 Places = dict[Expr, Expr]
 """What the axes of an operation are in its sealed stage."""
@@ -36,6 +35,9 @@ class Seal:
     expressions: Sequence[Expr]
     operands: Sequence[tuple[Expr, int, int]]
     """Each node that the call supplies: by which argument, and which field of that one's tuple."""
+    scalars: Sequence[Expr] = ()
+    """The run-time scalars in its branches, those of `if_then_else`."""
+    has_branches: bool = False
 
 
 def _call(name: str, *arguments: Expr) -> Expr:
@@ -101,12 +103,13 @@ class Sealed:
         axes, limits = [], []
         for i, own in enumerate(stage.ops[0].reduce_axis):
             extent = self._index(own.dom.extent, places)
-            bound = _upper_bound(extent, self._loops)
+            bound = extent
+            if find([extent], lambda node: node in self._loops or isinstance(node, ir.Call)):
+                bound = larger(upper_bound(extent, self._loops), 2)  # 1 would lose the variable
+                self.clipped.add(stage)
             axis = te.reduce_axis((const(0), bound), f"k{i}")
             axes.append(axis)
             limits.append((axis.var, extent))
-            if not bound.same_as(extent):
-                self.clipped.add(stage)
             self._loops[axis.var], place = bound, self._index(own.dom.min, places) + axis.var
             places |= {op.reduce_axis[i].var: place for op in stage.ops}
 
@@ -124,7 +127,8 @@ class Sealed:
             return is_load(node) or is_division or node in places
 
         # All loads come before the arithmetic, so one that a condition protects is kept in bounds.
-        protected = set(find(find(expressions, _is_conditional), is_load))
+        branches = find(expressions, _is_conditional)
+        protected = set(find(branches, is_load))
         arguments: list[Expr] = []
         operands = []
         for node in find(expressions, is_operand):
@@ -137,7 +141,8 @@ class Sealed:
                 position = len(arguments)
                 arguments.append(argument)
             operands.append((node, position, field))
-        self.seals[name] = Seal(expressions, operands)
+        scalars = [x for x in find(branches, lambda x: isinstance(x, ir.Var)) if x not in places]
+        self.seals[name] = Seal(expressions, operands, scalars, bool(branches))
         return _call(name, *arguments)
 
     def _load(self, node: Expr, places: Places, is_protected: bool) -> tuple[Expr, int]:
@@ -190,30 +195,3 @@ def _counted(op: Operation) -> list[Expr]:
     return [tirx.if_then_else(reduce.condition, term, identity) for term, identity in pairs]
 
 
-def _upper_bound(extent: Expr, extents: dict[Expr, Expr]) -> Expr:
-    """`extent` itself if it is fixed; otherwise a bound over all loops, from sizes alone."""
-    if not find([extent], lambda node: node in extents or isinstance(node, ir.Call)):
-        return extent
-    _, bound = _interval(extent, extents)
-    return larger(bound, 2)  # TVM would drop the variable of a loop with one step
-
-
-def _interval(node: Expr, extents: dict[Expr, Expr]) -> tuple[Expr, Expr]:
-    if node in extents:
-        return const(0), extents[node] - 1
-    if isinstance(node, ir.Var | tirx.IntImm):
-        return node, node
-    kind = type(node)
-    if kind in ARITHMETIC:
-        (a_low, a_high), (b_low, b_high) = _interval(node.a, extents), _interval(node.b, extents)
-        if kind in (tirx.Add, tirx.Min, tirx.Max):
-            return kind(a_low, b_low), kind(a_high, b_high)
-        if kind is tirx.Sub:
-            return a_low - b_high, a_high - b_low
-        if isinstance(node.b, tirx.IntImm) and node.b.value > 0:
-            if kind in (tirx.FloorMod, tirx.Mod):
-                return 1 - node.b, node.b - 1
-            return kind(a_low, node.b), kind(a_high, node.b)
-        if kind is tirx.Mul and isinstance(node.a, tirx.IntImm) and node.a.value > 0:
-            return _interval(tirx.Mul(node.b, node.a), extents)
-    return const(-_UNBOUNDED), const(_UNBOUNDED)

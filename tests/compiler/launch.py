@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tests.conformance.test_bounds import against_a_guard_page
+
 
 class NoRouteError(Exception):
     pass
@@ -65,3 +67,25 @@ def launch(backend, module, inputs, outputs, scalars=None):
         if output.size:
             backend.download(_span(output)[0], block.address, 0)
     return launches.regime, has_failed
+
+
+def check(backend, module, inputs, expected, scalars=None, tolerance=1e-6):
+    """Launch, and compare with `expected`. On a CPU, the operands lie against guard pages."""
+    types = module.header["outputs"]
+    for at_end in (False, True) if backend.kind == "cpu" else (False,):
+        outputs = [np.full(x.shape, 99, dtype) for x, dtype in zip(expected, types, strict=True)]
+        given = inputs
+        if backend.kind == "cpu":
+            given, outputs = ([_guarded(x, at_end) for x in each] for each in (inputs, outputs))
+        regime, _ = launch(backend, module, given, outputs, scalars)
+        for found, wanted in zip(outputs, expected, strict=True):
+            if found.dtype.kind == "f":
+                scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+                np.testing.assert_allclose(found, wanted, tolerance, tolerance * scale)
+            else:
+                np.testing.assert_array_equal(found, wanted)
+    return regime
+
+
+def _guarded(x, at_end):
+    return against_a_guard_page(x, at_end) if x.flags.c_contiguous and x.size else x
