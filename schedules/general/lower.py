@@ -63,7 +63,9 @@ class Context:
     def at_start(self, loops: Sequence[Loop]) -> Context:
         """At the first step of those loops; for a vector, at its first lane."""
         own = {loop.var: self.values.get(loop.var) for loop in loops}
-        return self.at({x: at.base if isinstance(at, tirx.Ramp) else const(0) for x, at in own.items()})
+        return self.at(
+            {x: at.base if isinstance(at, tirx.Ramp) else const(0) for x, at in own.items()}
+        )
 
     def inside(self, loop: Loop, value: Expr) -> Context:
         return replace(self, values=self.values | {loop.var: value}, tile=(*self.tile, loop))

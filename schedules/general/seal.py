@@ -193,5 +193,3 @@ def _counted(op: Operation) -> list[Expr]:
         return terms(op)
     pairs = zip(terms(op), reduce.combiner.identity_element, strict=True)
     return [tirx.if_then_else(reduce.condition, term, identity) for term, identity in pairs]
-
-

@@ -1,6 +1,8 @@
-"""Tensor expressions that no graph states. Each takes the length of a run, and gives its outputs."""
+"""Tensor expressions that no graph states. Each takes a run's length, and gives its outputs."""
 
+from dataclasses import replace
 from functools import partial
+from unittest import mock
 
 from tvm import te, tirx
 
@@ -10,6 +12,8 @@ from tvmkern.expressions.compose import express
 from tvmkern.expressions.reducers import Reducer
 from tvmkern.expressions.scope import Scope
 from tvmkern.expressions.slices import Slices
+from tvmkern.schedules import vulkan
+from tvmkern.store.targets import Target
 
 from .graphs import Graph
 
@@ -17,6 +21,12 @@ from .graphs import Graph
 def compiled(what, target, tuned, templates):
     builder = globals()[what] if isinstance(what, str) else partial(express, what)
     return compile_expression(builder, target, tuned, templates=templates)
+
+
+def compiled_for_warps_of_four(graph, tuned):
+    narrow = replace(vulkan.dialect("portable"), warp=4)
+    with mock.patch.object(vulkan, "dialect", lambda arch: narrow):
+        return compiled(graph, Target.parse("vulkan"), tuned, False)
 
 
 def _input(dtype="float32"):
@@ -79,7 +89,9 @@ def difference(run):
 def _correlation(x, name):
     taps = te.var("taps", "int64")
     w, k = te.placeholder([taps], "float32", "w"), te.reduce_axis((tirx.const(0, "int64"), taps))
-    return te.compute(_shortened(x, taps - 1), lambda o, j, c: te.sum(w(k) * x(o, j + k, c), k), name)
+    return te.compute(
+        _shortened(x, taps - 1), lambda o, j, c: te.sum(w(k) * x(o, j + k, c), k), name
+    )
 
 
 def correlation(run):

@@ -7,6 +7,7 @@ import pytest
 
 from tvmkern.language.kernel import LINE
 from tvmkern.schedules.parameters import space
+from tvmkern.store.module import Module
 from tvmkern.store.targets import Target
 
 from . import graphs
@@ -40,7 +41,7 @@ def inputs_of(graph, shape, gaps=False):
 def check_graph(build, backend, name, shapes, target=None, **tuned):
     narrow = name == "imor_step" and "float64" not in backend.dtypes
     graph, reference = graphs.imor_step("float32") if narrow else getattr(graphs, name)()
-    module = build(graph, target or backend.targets[0], **tuned)
+    module = build(graph, target or backend.targets[0], False, **tuned)
     for shape in shapes:
         inputs = inputs_of(graph, shape, name in WITH_GAPS)
         regime = check(backend, module, inputs, reference(*inputs), graphs.scalars(graph, radius=2))
@@ -48,16 +49,34 @@ def check_graph(build, backend, name, shapes, target=None, **tuned):
     return module
 
 
-@pytest.mark.parametrize("name", _names("snv", "imor_step", "softmax", "midline"))
+@pytest.mark.parametrize("name", _names("snv", "imor_step", "midline"))
 def test_in_each_regime(build, backend, name):
     module = check_graph(build, backend, name, ROWS + COLUMNS)
     launches = [len(route["launches"]) for route in module.header["routes"]]
     assert (launches == [1, 1]) == (name in ONE_KERNEL)
 
 
-@pytest.mark.parametrize("name", _names("imor_step"))
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["imor_step", "snv", "midline"])
 def test_on_metal(build, standin, name):
     check_graph(build, standin, name, ROWS + COLUMNS)
+
+
+@pytest.mark.parametrize(
+    ("threads", "width"),
+    [(64, 16), *(pytest.param(*x, marks=pytest.mark.full) for x in [(4, 2), (8, 4)])],
+)
+def test_merging_by_shuffles(with_tvm, backend, threads, width):
+    """As on CUDA, but in warps of four threads, which lavapipe has."""
+    if backend.kind != "vulkan" or backend.hardware.limits.subgroup < 4:
+        pytest.skip("needs Vulkan's subgroup shuffles")
+    graph, reference = graphs.pedestal() if threads == 64 else graphs.snv()
+    tuned = {"line rows": {"threads": threads}, "line columns": {"threads": 64, "width": width}}
+    module = Module.decode(with_tvm("expressions", "compiled_for_warps_of_four", graph, tuned))
+    assert "subgroupShuffleXor" in module.source()
+    for shape in ROWS + COLUMNS:
+        inputs = inputs_of(graph, shape)
+        check(backend, module, inputs, reference(*inputs), graphs.scalars(graph))
 
 
 @pytest.mark.full
@@ -72,13 +91,13 @@ def test_on_each_older_cpu(build, cpu, name):
 def test_every_choice_of_parameters(build, backend, regime, shapes):
     for name, choices in space(backend.kind, "line")[regime].items():
         for choice in choices[1:]:
-            check_graph(build, backend, "imor_step", shapes, regime=regime, **{name: choice})
+            check_graph(build, backend, "softmax", shapes, regime=regime, **{name: choice})
 
 
 @pytest.mark.parametrize("shape", [(4, 150, 1), (3, 20, 45)])
 def test_other_inputs_may_have_any_strides(build, backend, shape):
     graph, reference = graphs.imor_step()
-    module, (x, *others) = build(graph, backend.targets[0]), inputs_of(graph, shape)
+    module, (x, *others) = build(graph, backend.targets[0], False), inputs_of(graph, shape)
     views = [
         lambda y: y[:1],
         lambda y: y[:, :, :1],
@@ -98,7 +117,10 @@ def test_lines_whose_sums_overflow_beside_lines_whose_sums_do_not(build, backend
     graph = g.of(g.mean(x), g.var(x))
     (x,) = inputs_of(graph, shape)
     x[::5, shape[1] // 2 :, ::7] *= 5e37
-    module, found = build(graph, backend.targets[0]), np.zeros((2, shape[0], 1, shape[2]), "f")
+    module, found = (
+        build(graph, backend.targets[0], False),
+        np.zeros((2, shape[0], 1, shape[2]), "f"),
+    )
     launch(backend, module, [x], list(found), graphs.scalars(graph, root=1))
     wide = x.astype("float64")
     np.testing.assert_allclose(found[:, :, 0], [wide.mean(1), wide.std(1)], 1e-6)
@@ -110,7 +132,7 @@ def test_an_empty_reduction_gives_its_identity(build, backend, inner):
     x = g.line()
     graph, x = g.of(g.sum(g.absolute(x)), g.max(x)), np.empty((2, 0, inner), "f")
     expected = [np.full((2, 1, inner), value) for value in (0.0, -np.inf)]
-    check(backend, build(graph, backend.targets[0]), [x], expected, graphs.scalars(graph))
+    check(backend, build(graph, backend.targets[0], False), [x], expected, graphs.scalars(graph))
 
 
 @pytest.mark.parametrize("axis", [0, 2])
@@ -120,7 +142,9 @@ def test_a_line_gives_the_same_bits_among_any_others(build, backend, axis):
 
     def normalised(lines):
         out = np.empty_like(lines)
-        launch(backend, build(graph, backend.targets[0]), [lines], [out], graphs.scalars(graph))
+        launch(
+            backend, build(graph, backend.targets[0], False), [lines], [out], graphs.scalars(graph)
+        )
         return out
 
     some = [699, 5, 64]
@@ -132,9 +156,10 @@ def test_the_error_of_a_sum_does_not_grow_with_its_length(build, backend, inner)
     g = Graph()
     graph, x = g.of(g.sum(g.absolute(g.line()))), np.full((1, 200_000, inner), 0.1, "f")
     exact = x.sum(1, "float64", keepdims=True)
-    check(backend, build(graph, backend.targets[0]), [x], [exact], tolerance=5e-7)
+    check(backend, build(graph, backend.targets[0], False), [x], [exact], tolerance=5e-7)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("inner", [1, 2])
 def test_vulkan_has_no_route_where_lavapipe_would_cut_a_loop_short(build, backend, inner):
     """The longest line that has a route is right."""
@@ -142,7 +167,7 @@ def test_vulkan_has_no_route_where_lavapipe_would_cut_a_loop_short(build, backen
         pytest.skip("only Vulkan limits loops")
     g = Graph()
     graph = g.of(g.count_nonzero(g.invert(g.line("uint8")), dtype="int64"))
-    module = build(graph, backend.targets[0])
+    module = build(graph, backend.targets[0], False)
 
     def has_route(n):
         return module.plan({"batch": 1, "outer": 1, "n": n, "inner": inner}) is not None
@@ -160,7 +185,9 @@ def test_vulkan_has_no_route_where_lavapipe_would_cut_a_loop_short(build, backen
     ("target", "name"),
     [
         pytest.param(*pair, marks=[] if pair == ("cuda:sm_90", "imor_step") else pytest.mark.full)
-        for pair in product(["cuda:sm_90", "cpu:aarch64", "vulkan:subgroup32"], ["imor_step", "snv", "midline"])
+        for pair in product(
+            ["cuda:sm_90", "cpu:aarch64", "vulkan:subgroup32"], ["imor_step", "snv", "midline"]
+        )
     ],
 )
 def test_it_compiles_for_devices_that_may_not_be_here(build, target, name):

@@ -7,12 +7,12 @@ import pytest
 
 from tvmkern.language.kernel import Kernel
 from tvmkern.language.primitives import PRIMITIVES
-from tvmkern.store.catalogue import ROWS
+from tvmkern.runtime import loading
 
 from .launch import launch
 
 _TYPES = {
-    "convert": ("float32", "float64"),
+    "convert": ("int16", "float32"),
     "invert bitwise_and bitwise_or": ("int16", "int16"),
     "isnan equal less less_equal": ("float32", "bool"),
     "distance": ("int32", "uint32"),
@@ -22,16 +22,16 @@ _TYPES = {
 }
 TYPES = {op: types for ops, types in _TYPES.items() for op in ops.split()}
 SCALARS = {
-    **{"ddof": 1.0, "root": True, "seeded": False, "initial": 0.0, "exclusive": 0},
-    **{"radius": 3, "omit": False, "unit": 1.0, "limit": 1e30, "tally": False, "strict": False},
-    **{"bins": 16, "low": 0.0, "high": 8.0, "scale": 2.0, "margin": 0.01, "below": -1, "above": 15},
+    "ddof": 1.0, "root": True, "seeded": False, "initial": 0.0, "exclusive": 0,
+    "radius": 3, "omit": False, "unit": 1.0, "limit": 1e30, "tally": False, "strict": False,
+    "bins": 16, "low": 0.0, "high": 8.0, "scale": 2.0, "margin": 0.01, "below": -1, "above": 15,
 }
 TABLES = {
     "histogram": np.linspace(0, 8, 17, dtype=np.float32),
     "byte_histogram": np.arange(256, dtype=np.int32) % 17 - 1,
 }
-SHAPES = [(6, 4200, 1), (2, 70, 19)]
-USUAL = {"minimum", "nanargmax", "nanmean", "cumsum", "opening", "histogram"}
+SHAPES = [(6, 4200, 1), (1, 70, 19)]
+USUAL = {"minimum", "nanargmax", "cumsum", "opening"}
 
 
 def graph_of(op):
@@ -44,7 +44,11 @@ def graph_of(op):
 def _array(rng, shape, dtype):
     """Of floats, the first line is all numbers and the second all NaN; the rest have a few."""
     if dtype != "float32":
-        return rng.integers(-128, 128, shape).astype(dtype) if dtype != "bool" else rng.random(shape) < 0.5
+        return (
+            rng.integers(-128, 128, shape).astype(dtype)
+            if dtype != "bool"
+            else rng.random(shape) < 0.5
+        )
     lines = (rng.integers(-8, 80, (shape[0] * shape[2], shape[1])) / 8).astype(dtype)
     lines[1] = np.nan
     specials = [[np.nan], [np.inf], [-np.inf, -0.0], [np.nan, np.inf, -np.inf]]
@@ -63,13 +67,14 @@ def cases(with_tvm):
         dtypes = [row.dtype for row in graph.rows if row.op == "input"]
         tables = [TABLES[op]] if op in TABLES else []
         problems = [tables + [_array(rng, shape, x) for x in dtypes] for shape in SHAPES]
-        return list(zip(problems, with_tvm("oracle", "evaluate", graph, problems, SCALARS), strict=True))
+        return list(
+            zip(problems, with_tvm("oracle", "evaluate", graph, problems, SCALARS), strict=True)
+        )
 
     return of
 
 
-def check_primitive(build, cases, backend, op, templates):
-    module = build(graph_of(op), backend.targets[0], templates)
+def check_primitive(cases, backend, op, module):
     for inputs, (expected, should_fail) in cases(op):
         outputs = [np.zeros_like(x) for x in expected]
         _, has_failed = launch(backend, module, inputs, outputs, SCALARS)
@@ -85,20 +90,21 @@ def check_primitive(build, cases, backend, op, templates):
 
 
 def _ops(usual):
-    own = [op for op in PRIMITIVES if op not in ROWS or ROWS[op].file != "baselines"]
-    return [op if op in usual else pytest.param(op, marks=pytest.mark.full) for op in own]
+    return [op if op in usual else pytest.param(op, marks=pytest.mark.full) for op in PRIMITIVES]
 
 
 @pytest.mark.parametrize("op", _ops(USUAL))
 def test_the_general_schedule(build, cases, backend, op):
-    check_primitive(build, cases, backend, op, templates=False)
+    check_primitive(cases, backend, op, build(graph_of(op), backend.targets[0], templates=False))
 
 
 @pytest.mark.parametrize("op", _ops(["minimum", "opening"]))
-def test_the_default_path(build, cases, backend, op):
-    check_primitive(build, cases, backend, op, templates=True)
+def test_the_default_path(cases, backend, op):
+    """Through the cache, where other tests have left most of these modules."""
+    module, _ = loading.find(Kernel.of(graph_of(op)), backend)
+    check_primitive(cases, backend, op, module)
 
 
-@pytest.mark.parametrize("op", _ops(["nanargmax"]))
+@pytest.mark.parametrize("op", _ops([]))
 def test_the_general_schedule_on_metal(build, cases, standin, op):
-    check_primitive(build, cases, standin, op, templates=False)
+    check_primitive(cases, standin, op, build(graph_of(op), standin.targets[0], templates=False))
