@@ -6,13 +6,14 @@ from tvm.s_tir import Schedule
 
 from ..builder.kernel import Route
 from ..cpu.tasks import CpuDialect
+from ..forms.fold import DEPTH
 from ..forms.stages import element_type, inputs, results, upstream
 from ..parameters import Parameters, Settings
 from . import problems
 from .fusion import fuse_lines, fuse_maps
 from .lanes import route
 from .nest import LANES, PREFETCH, TAIL
-from .problems import LONGEST_RUN, Express
+from .problems import Express
 from .seal import Sealed
 from .stages import is_one
 
@@ -75,7 +76,7 @@ def columns(sealed: Sealed, lanes: int, p: Parameters) -> Schedule:
 
 
 def map_routes(dialect: CpuDialect, express: Express, settings: Settings) -> list[Route]:
-    outputs, p = express(LONGEST_RUN), settings["dense"]
+    outputs, p = express(DEPTH), settings["dense"]
     consecutive, scattered = problems.maps(outputs)
     vector = min(dialect.lanes(element_type(x)) for x in upstream(outputs))
     return [
@@ -85,7 +86,7 @@ def map_routes(dialect: CpuDialect, express: Express, settings: Settings) -> lis
 
 
 def line_routes(dialect: CpuDialect, express: Express, settings: Settings) -> list[Route]:
-    outputs, p, q = express(LONGEST_RUN), settings["line rows"], settings["line columns"]
+    outputs, p, q = express(DEPTH), settings["line rows"], settings["line columns"]
     operands = [*inputs(outputs).values(), *results(outputs)]
     dtypes = [element_type(x) for x in operands if not is_one(x.shape[len(x.shape) // 2])]
     vector = min(map(dialect.lanes, dtypes), default=dialect.lanes("float32"))

@@ -5,12 +5,13 @@ from __future__ import annotations
 from tvm.s_tir import Schedule
 
 from ..builder.kernel import Route
+from ..forms.fold import DEPTH
 from ..forms.pointwise import COLUMNS
 from ..gpu.workgroup import GpuDialect
 from ..parameters import Settings
 from . import problems
 from .fusion import Along, fuse_lines, fuse_maps
-from .problems import LONGEST_RUN, Express
+from .problems import Express
 from .seal import Sealed
 from .threads import X, Y, route
 
@@ -67,7 +68,7 @@ def _share(s: Schedule, along: list[Along], axis: str, threads: int, unroll: int
 
 
 def map_routes(dialect: GpuDialect, express: Express, settings: Settings) -> list[Route]:
-    consecutive, scattered = problems.maps(express(LONGEST_RUN))
+    consecutive, scattered = problems.maps(express(DEPTH))
     threads = dialect.fit_threads(settings["dense"]["threads"])
     unroll = 2 * settings["dense"]["unroll"]
     by_pieces = route(dialect, consecutive, dense(consecutive.sealed, threads, unroll))

@@ -12,6 +12,7 @@ from tvm import te
 from ..builder.formula import BATCH, INNER, Size, most
 from ..builder.values import itemsize
 from ..forms import pointwise
+from ..forms.fold import DEPTH
 from ..forms.pointwise import every, stride
 from ..forms.stages import element_type
 from .indices import formula
@@ -19,11 +20,7 @@ from .seal import Sealed
 from .stages import RANK, is_one
 
 Express = Callable[[int], Sequence[te.Tensor]]
-"""Gives an expression's outputs, for a length of its reductions' runs."""
-
-LONGEST_RUN = 4096
-DEPTH = 64
-"""The most elements that one accumulator adds in sequence, which bounds a run's rounding error."""
+"""Gives an expression's outputs, with runs of at most that many elements in its reductions."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +93,7 @@ def columns(express: Express, sharing: int) -> Problem:
 
 def _sealed(express: Express, sharing: int) -> Sealed:
     """Only in a fused kernel is every run sure to be shared; otherwise one accumulator takes it."""
-    sealed = Sealed(express(min(DEPTH * sharing, LONGEST_RUN)))
+    sealed = Sealed(express(DEPTH * sharing))
     has_long_sums = any(stage.ops[0].tag == "prefix" for stage in sealed.stages.all)
     return sealed if sealed.stages.is_fused and not has_long_sums else Sealed(express(DEPTH))
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from tvm import ir, te, tirx
 
-from ..builder.nodes import call_name, same
+from ..builder.nodes import call_name, loop_variables, same
 from ..builder.values import Expr, cast, const, dtype_of, larger, smaller
 from .indices import ARITHMETIC, upper_bound
 from .stages import RANK, Operation, Stage, Stages, find, is_load, terms
@@ -100,13 +100,13 @@ class Sealed:
 
     def _reduction(self, stage: Stage, places: Places) -> Expr:
         """Schedule needs loops whose extents do not depend on one another."""
+        if any(_is_irregular(own.dom.extent, stage.ops[0]) for own in stage.ops[0].reduce_axis):
+            self.clipped.add(stage)
         axes, limits = [], []
         for i, own in enumerate(stage.ops[0].reduce_axis):
-            extent = self._index(own.dom.extent, places)
-            bound = extent
-            if find([extent], lambda node: node in self._loops or isinstance(node, ir.Call)):
-                bound = larger(upper_bound(extent, self._loops), 2)  # 1 would lose the variable
-                self.clipped.add(stage)
+            bound = extent = self._index(own.dom.extent, places)
+            if stage in self.clipped:
+                bound = larger(upper_bound(extent, self._loops), 2)
             axis = te.reduce_axis((const(0), bound), f"k{i}")
             axes.append(axis)
             limits.append((axis.var, extent))
@@ -175,9 +175,15 @@ class Sealed:
             return self._index(node.value, places)
         if type(node) in ARITHMETIC and _is_index(node):
             return type(node)(self._index(node.a, places), self._index(node.b, places))
-        name = f"index_{len(self.seals)}"
+        name = f"index {len(self.seals)}"
         self.seals[name] = Seal([], [])  # claims the name, since this seal may hold others
         return self._seal(name, [cast("int64", node)], places)
+
+
+def _is_irregular(extent: Expr, op: Operation) -> bool:
+    """Whether it depends on the place or on data; or is 1, so that TVM would drop its variable."""
+    own = set(loop_variables([op.output(0)]))
+    return same(extent, 1) or bool(find([extent], lambda node: node in own or is_load(node)))
 
 
 def _is_index(node: Expr) -> bool:

@@ -184,7 +184,8 @@ class Stages:
         hosts = self._hosts
         sweeps: dict[Operation, int] = {}  # how many reductions in the same host each waits for
         for op in self._ops:
-            near = [t.op for t in op.input_tensors if hosts.get(t.op) == hosts[op] is not None]
+            sources = [t.op for t in op.input_tensors if hosts.get(t.op) is not None]
+            near = [each for each in sources if hosts[each] == hosts[op]]
             sweeps[op] = max((sweeps[each] + bool(each.reduce_axis) for each in near), default=0)
 
         stages: dict[Hashable, Stage] = {}

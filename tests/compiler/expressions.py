@@ -151,6 +151,11 @@ def positive_sum(run):
     return [_per_line(x, lambda o, c: te.sum(x(o, k, c), k, where=x(o, k, c) > 0))]
 
 
+def sum_of_the_first(run):
+    x, k = _input(), te.reduce_axis((0, 1))
+    return [_per_line(x, lambda o, c: te.sum(x(o, k, c), k))]
+
+
 def less_the_first_line(run):
     """It reads another line's total, so one kernel cannot do it."""
     x = _input()

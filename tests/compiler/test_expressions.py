@@ -50,6 +50,7 @@ OTHERS = {
     "rolled_backwards": lambda x: [np.roll(x[:, ::-1], 4, 1)],
     "every_other": lambda x: [x[:, 1::2] + _places(x[:, 1::2]) // 3],
     "positive_sum": lambda x: [_sum(np.maximum(x, 0))],
+    "sum_of_the_first": lambda x: [x[:, :1]],
     "less_the_first_line": lambda x: [x - x[0, :, 0].sum()],
     "less_the_grand_total": lambda x: [x - x.sum()],
     "plus_its_place": lambda x: [x + _places(x)],
@@ -80,6 +81,7 @@ def _names(usual):
     return [x if x in usual else pytest.param(x, marks=pytest.mark.full) for x in REFERENCES]
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("name", _names(NEARLY_TEMPLATES | FILTERS))
 def test_on_each_device(build, backend, name):
     check_expression(build, backend, name)

@@ -49,6 +49,7 @@ def check_graph(build, backend, name, shapes, target=None, **tuned):
     return module
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("name", _names("snv", "imor_step", "midline"))
 def test_in_each_regime(build, backend, name):
     module = check_graph(build, backend, name, ROWS + COLUMNS)
@@ -62,6 +63,7 @@ def test_on_metal(build, standin, name):
     check_graph(build, standin, name, ROWS + COLUMNS)
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize(
     ("threads", "width"),
     [(64, 16), *(pytest.param(*x, marks=pytest.mark.full) for x in [(4, 2), (8, 4)])],

@@ -22,9 +22,24 @@ _TYPES = {
 }
 TYPES = {op: types for ops, types in _TYPES.items() for op in ops.split()}
 SCALARS = {
-    "ddof": 1.0, "root": True, "seeded": False, "initial": 0.0, "exclusive": 0,
-    "radius": 3, "omit": False, "unit": 1.0, "limit": 1e30, "tally": False, "strict": False,
-    "bins": 16, "low": 0.0, "high": 8.0, "scale": 2.0, "margin": 0.01, "below": -1, "above": 15,
+    "ddof": 1.0,
+    "root": True,
+    "seeded": False,
+    "initial": 0.0,
+    "exclusive": 0,
+    "radius": 3,
+    "omit": False,
+    "unit": 1.0,
+    "limit": 1e30,
+    "tally": False,
+    "strict": False,
+    "bins": 16,
+    "low": 0.0,
+    "high": 8.0,
+    "scale": 2.0,
+    "margin": 0.01,
+    "below": -1,
+    "above": 15,
 }
 TABLES = {
     "histogram": np.linspace(0, 8, 17, dtype=np.float32),

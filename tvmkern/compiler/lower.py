@@ -64,7 +64,9 @@ def compile_expression(
         routes = schedule.FAMILIES[family](dialect, outputs, settings)
     else:
         general = general_cpu if target.kind == "cpu" else general_gpu
-        routes = general.FAMILIES[family](dialect, express, settings)
+        routes = general.FAMILIES[family](
+            dialect, lambda run: express(min(run, LONGEST_RUN)), settings
+        )
 
     plan = _Plan(dialect)
     described = [plan.describe(route) for route in routes]
