@@ -53,7 +53,7 @@ def rows(sealed: Sealed, lanes: int, p: Parameters) -> Schedule:
     for outer, inner, along in nests:
         for loop in (*outer, inner):
             s.parallel(loop)
-        for loop, is_reduction, is_clipped in along:
+        for loop, is_reduction, is_clipped, _ in along:
             _, lane = s.split(loop, [None, lanes], disable_predication=is_clipped)
             if is_reduction:
                 s.annotate(lane, LANES, 1)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from tvm.s_tir import Schedule
 
 from .seal import Sealed
+from .stages import Stage
 
 LoopHandle = Any
 """How a `Schedule` refers to a loop."""
@@ -16,9 +17,11 @@ class Along(NamedTuple):
     """A loop along a line, which lanes or threads may share."""
 
     loop: LoopHandle
-    is_reduction: bool
-    is_clipped: bool
+    is_reduction: bool = False
+    is_clipped: bool = False
     """Whether its stage says itself which steps count, so that a split need not."""
+    is_rare: bool = False
+    """Whether a guard skips it for nearly every line."""
 
 
 class Nest(NamedTuple):
@@ -65,19 +68,22 @@ def fuse_lines(sealed: Sealed) -> tuple[Schedule, list[Nest]]:
 
     nests = []
     for roots in kernels:
-        along = []
-        for root in roots:
-            runs = [x for x in stages.all if x.host is root and x.is_reduction]
-            if not root.is_per_line:
-                along.append(Along(s.get_loops(root.name)[root.rank - 1], False, False))
-            elif root.is_reduction:
-                along += [
-                    Along(s.get_loops(stage.name)[-1], True, stage in sealed.clipped)
-                    for stage in runs or [root]
-                ]
+        along = [each for root in roots for each in _along(s, sealed, root)]
         *outer, inner = s.get_loops(roots[0].name)[: roots[0].rank - 1]
         nests.append(Nest(outer, inner, along))
     return s, nests
+
+
+def _along(s: Schedule, sealed: Sealed, root: Stage) -> list[Along]:
+    """The loop over a line's places; or else those of a reduction, or of a total's runs."""
+    if not root.is_per_line:
+        return [Along(s.get_loops(root.name)[root.rank - 1])]
+    runs = [each for each in sealed.stages.all if each.host is root and each.is_reduction]
+    return [
+        Along(s.get_loops(stage.name)[-1], True, stage in sealed.clipped, stage.guard is not None)
+        for stage in runs or [root]
+        if stage.is_reduction
+    ]
 
 
 def _attach(s: Schedule, sealed: Sealed) -> None:

@@ -61,9 +61,11 @@ def columns(sealed: Sealed, width: int, threads: int, unroll: int) -> Schedule:
 
 def _share(s: Schedule, along: list[Along], axis: str, threads: int, unroll: int) -> None:
     """Threads share each pass over a line. Unrolling keeps several loads of each in flight."""
-    for loop, _, is_clipped in along:
-        _, step, thread = s.split(loop, [None, unroll, threads], disable_predication=is_clipped)
-        s.unroll(step)
+    for loop, _, is_clipped, is_rare in along:
+        tile = [threads] if is_rare else [unroll, threads]
+        _, *steps, thread = s.split(loop, [None, *tile], disable_predication=is_clipped)
+        for step in steps:
+            s.unroll(step)
         s.bind(thread, axis)
 
 

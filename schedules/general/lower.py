@@ -19,6 +19,7 @@ from tvm import ir, tirx
 from ..builder.formula import Size, most
 from ..builder.instantiate import instantiate
 from ..builder.kernel import Buffer, Cells, KernelBuilder
+from ..builder.nodes import same
 from ..builder.values import Expr, cast, const, dtype_of, held_as, lanes_of, ramp, select, splat
 from ..forms.stages import element_type
 from .indices import apply, formula, slopes
@@ -171,7 +172,7 @@ class Lowering(ABC):
         if loop.kind == "serial":
             self.serial(loop, context)
         elif loop.kind == "unrolled":
-            self._unrolled(loop, context)
+            self.unrolled(loop, context)
         else:
             self.spread(loop, context)
 
@@ -196,7 +197,7 @@ class Lowering(ABC):
         with k.loop(0, steps) as step:
             self.body(loop, context.at({loop.var: step}))
 
-    def _unrolled(self, loop: Loop, context: Context) -> None:
+    def unrolled(self, loop: Loop, context: Context) -> None:
         """Its stores come last. A compiler could not move a load above one: they may alias."""
         self._delayed = []
         for step in range(loop.extent.value):
@@ -377,25 +378,31 @@ class Lowering(ABC):
                 yield k.temporary(f"held_{name}_{i}", element_type(tensor), self.problem.size(name))
 
     def _address(self, name: str, indices: Sequence[Expr], context: Context) -> Address:
-        strides, vector = self.problem.strides(name), context.vector
+        strides = self.problem.strides(name)
 
         def flat(at: Context) -> Expr:
-            total = const(0)
-            for node, stride in zip(indices, strides, strict=True):
-                index = self.index(node, at)
-                if not (isinstance(index, tirx.IntImm) and index.value == 0):
-                    offset = apply(self.k, tirx.Mul, index, self.k.size(stride))
-                    total = apply(self.k, tirx.Add, total, offset)
-            return self.k.let(total)
+            return self._offset([self.index(index, at) for index in indices], strides)
 
-        growth = [slopes(index, [vector.var]) for index in indices] if vector else []
-        if not vector or not all(growth):
-            return Address(flat(context))
-        first = flat(context.at_start([vector]))
-        if lanes_of(first) > 1:  # it depends on what each lane has computed
-            return Address(flat(context))
-        steps = [x * each[0] for x, each in zip(strides, growth, strict=True) if each and each[0]]
-        return Address(first, sum(steps))
+        for loop in (x for x in context.tile if x.kind in ("vectorized", "unrolled")):
+            found = [slopes(index, [loop.var]) for index in indices]
+            if None in found:
+                continue
+            growth, first = [x[0] for x in found if x], flat(context.at_start([loop]))
+            if loop.kind == "unrolled":  # its steps share the costly products, and add to them
+                moves = [context.values[loop.var] * slope for slope in growth]
+                return Address(self.k.let(first + self._offset(moves, strides)))
+            if lanes_of(first) == 1:
+                steps = [x * slope for x, slope in zip(strides, growth, strict=True) if slope]
+                return Address(first, sum(steps))
+        return Address(flat(context))
+
+    def _offset(self, indices: Sequence[Expr], strides: Sequence[Size]) -> Expr:
+        """A stride that only ever meets 0 takes none of the kernel's arguments."""
+        k, total = self.k, const(0)
+        for index, stride in zip(indices, strides, strict=True):
+            if not same(index, 0):
+                total = apply(k, tirx.Add, total, apply(k, tirx.Mul, index, k.size(stride)))
+        return k.let(total)
 
 
 def _both(a: Expr, b: Expr) -> Expr:

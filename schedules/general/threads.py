@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import reduce
 
 from tvm import s_tir
@@ -17,6 +18,7 @@ from ..builder.kernel import Buffer, Cell, Route
 from ..builder.values import Expr, both, cast, const, dtype_of, equal, nonzero
 from ..forms.pointwise import every
 from ..gpu.workgroup import GpuDialect, Workgroup, from_words, to_words
+from .indices import slopes
 from .lower import Address, Combine, Context, Lowering, Values, extent_of, task_count, task_loops
 from .nest import Block, Loop, nests
 from .problems import Problem
@@ -49,7 +51,9 @@ def _iterations(nodes: Sequence[Loop | Block], problem: Problem) -> Size:
         if loop.kind == "serial" and not (isinstance(extent, int) and extent == 1):
             total += (extent + 1) * (inside + 1)
         else:
-            total += inside * (extent if loop.kind == "unrolled" else 1)
+            total += inside * (
+                2 * extent if loop.kind == "unrolled" else 1
+            )  # with masks, and without
     return total
 
 
@@ -63,6 +67,26 @@ class _Threads(Lowering):
         if sizes[Y] > 1:
             self._places[Y], self._places[X] = k.split(k.thread, sizes[X])
         self._planes: list[Buffer] = []
+
+    def unrolled(self, loop: Loop, context: Context) -> None:
+        """A whole tile takes a copy without masks, in which all its loads are issued together."""
+        tile = [each for each in loop.loops if each is loop or each.kind in (X, Y)]
+        last = context
+        for each in tile:
+            last = last.inside(each, const(each.extent.value - 1))
+        rising = [
+            each
+            for each in self.decidable(loop.conditions, [x for x in loop.loops if x not in tile])
+            if min(slopes(each.key.a - each.key.b, [x.var for x in tile]) or [-1]) >= 0
+        ]
+        whole = self.masked(rising, last)
+        if whole.mask is None:
+            super().unrolled(loop, context)
+            return
+        with self.k.when(whole.mask.holds):
+            super().unrolled(loop, replace(context, settled=whole.settled, mask=None))
+        with self.k.otherwise():
+            super().unrolled(loop, context)
 
     def spread(self, loop: Loop, context: Context) -> None:
         context = context.inside(loop, self.k.let(cast("int64", self._places[loop.kind])))
