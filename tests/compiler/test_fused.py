@@ -128,6 +128,21 @@ def test_lines_whose_sums_overflow_beside_lines_whose_sums_do_not(build, backend
     np.testing.assert_allclose(found[:, :, 0], [wide.mean(1), wide.std(1)], 1e-6)
 
 
+@pytest.mark.full
+@pytest.mark.parametrize(("dtype", "real"), [("float16", "float16"), ("uint8", "float64")])
+def test_results_of_several_types_and_shapes(build, backend, dtype, real):
+    g = Graph()
+    x = g.line(dtype)
+    centred = g.subtract(g.convert(x, dtype=real), g.mean(x, dtype=real))
+    graph = g.of(centred, g.equal(x, g.max(x)), g.argmin(x, dtype="int64"))
+    module, along = build(graph, backend.targets[0]), {"axis": 1, "keepdims": True}
+    for shape in [(2, 5000, 1), (2, 33, 70)]:
+        x = np.random.default_rng(0).integers(0, 100, shape)
+        expected = [x - x.mean(**along), x == x.max(**along), x.argmin(**along)]
+        tolerance = 4 * np.finfo(real).eps
+        check(backend, module, [x.astype(dtype)], expected, graphs.scalars(graph), tolerance)
+
+
 @pytest.mark.parametrize("inner", [1, 3])
 def test_an_empty_reduction_gives_its_identity(build, backend, inner):
     g = Graph()
