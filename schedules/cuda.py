@@ -12,12 +12,19 @@ from .gpu.workgroup import GpuDialect, Workgroup
 
 __all__ = ["FAMILIES", "dialect"]
 
+_RESIDENT_THREADS = {
+    **dict.fromkeys(("sm_80", "sm_90", "sm_100"), 2048),
+    **dict.fromkeys(("sm_86", "sm_89", "sm_120"), 1536),
+}
+"""In one multiprocessor. Every other card holds at least 1024."""
+
 
 class CudaDialect(GpuDialect):
     def function(self, kernel: KernelBuilder) -> tirx.PrimFunc:
-        """Every card holds 1024 threads, and NVRTC spills registers to fit the residents."""
+        """NVRTC keeps to the registers that let the residents fit, as far as the card has room."""
         assert isinstance(kernel, Workgroup)
-        function, count = super().function(kernel), min(kernel.residents, 1024 // kernel.threads)
+        room = _RESIDENT_THREADS.get(str(self.target.attrs["arch"]), 1024) // kernel.threads
+        function, count = super().function(kernel), min(kernel.residents, room)
         if count > 1:
             return function.with_attr("tirx.launch_bounds_min_blocks_per_sm", count)
         return function

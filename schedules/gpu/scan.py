@@ -55,6 +55,12 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         pieces = choose(tiling.blocks < UNITS * 2, ceil_div(UNITS * p["waves"], tiling.blocks), 1)
         parts = Parts.of(round_up(clamp(ceil_div(N, pieces), 2 * tile, _MAX_TILES * tile), tile))
         launches = [_walk(dialect, scan, tiling, parts)]
+        # NVRTC's pointers to shared memory have 64 bits. Left alone, it keeps one in registers for
+        # each item, and too few workgroups fit.
+        if regime == "channels" and itemsize(scan.term_type) <= 4:
+            launches[0].residents = -(-1024 // threads)
+        elif regime == "short" and staged <= 4:
+            launches[0].residents = 2048 // threads
         if access == "strided":
             launches.insert(
                 0, reduction.columns(reduction.ColumnTile(dialect, scan, _COLUMNS), parts)

@@ -148,8 +148,10 @@ def moving_mean(x: te.Tensor, scope: Scope) -> Outputs:
             (j < radius) | (after < radius), clipped, cast(real, 2 * radius + 1)
         )
         mean = sums(o, j, c) / count
-        restored = restored_mean(mean, like(unit, 1) / unit) if is_float(dtype) else mean
-        return cast(scope.result, restored)
+        if is_float(dtype):
+            one = like(unit, 1)
+            mean = tirx.if_then_else(unit < one, restored_mean(mean, one / unit), mean)
+        return cast(scope.result, mean)
 
     def is_refused(o: Expr, j: Expr, c: Expr) -> Expr:
         value = cast(real, x(o, j, c))
