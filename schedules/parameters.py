@@ -54,8 +54,8 @@ _GPU: Mapping[str, Space] = {
         "strided": {"threads": _THREADS},
     },
     "line": {
-        "line rows": {"threads": (64, 32, 128, 256), "unroll": (4, 8, 2)},
-        "line columns": {"threads": (512, 256, 1024), "width": (16, 8, 32), "unroll": (4, 8, 2)},
+        "line rows": {"threads": (32, 64, 128), "unroll": (8, 4, 2)},
+        "line columns": {"threads": (512, 256, 1024), "width": (16, 8, 32), "unroll": (8, 4, 2)},
     },
     "reduction": {
         "quads": {"threads": _THREADS, "unroll": (8, 4, 16)},

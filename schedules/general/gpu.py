@@ -7,12 +7,14 @@ from tvm.s_tir import Schedule
 from ..builder.kernel import Route
 from ..forms.fold import DEPTH
 from ..forms.pointwise import COLUMNS
+from ..forms.stages import inputs
 from ..gpu.workgroup import GpuDialect
 from ..parameters import Settings
 from . import problems
 from .fusion import Along, fuse_lines, fuse_maps
 from .problems import Express
 from .seal import Sealed
+from .stages import is_one
 from .threads import X, Y, route
 
 
@@ -84,7 +86,10 @@ def map_routes(dialect: GpuDialect, express: Express, settings: Settings) -> lis
 
 def line_routes(dialect: GpuDialect, express: Express, settings: Settings) -> list[Route]:
     p, q = settings["line rows"], settings["line columns"]
-    along, down = dialect.fit_threads(p["threads"]), dialect.fit_threads(q["threads"]) // q["width"]
+    # With more inputs, fewer lines fit the cache between two passes, so each gets more threads.
+    lines = sum(not is_one(x.shape[len(x.shape) // 2]) for x in inputs(express(DEPTH)).values())
+    along = dialect.fit_threads(p["threads"] * min(1 << (lines - 1).bit_length(), 4))
+    down = dialect.fit_threads(q["threads"]) // q["width"]
     by_rows, by_columns = problems.rows(express, along), problems.columns(express, down)
     return [
         route(dialect, by_rows, rows(by_rows.sealed, along, p["unroll"])),

@@ -60,9 +60,8 @@ def compile_expression(
     else:
         family = (forms.claim(outputs) if templates else None) or "line"
     settings = parameters.settings(target.kind, family, tuned or {})
-    if templates and family in schedule.FAMILIES:
-        routes = schedule.FAMILIES[family](dialect, outputs, settings)
-    else:
+    template = schedule.FAMILIES.get(family) if templates else None
+    if not (routes := template and template(dialect, outputs, settings)):
         general = general_cpu if target.kind == "cpu" else general_gpu
         routes = general.FAMILIES[family](
             dialect, lambda run: express(min(run, LONGEST_RUN)), settings
