@@ -105,7 +105,7 @@ def _fingerprint(x: Any) -> tuple[int, tuple[Any, ...]] | None:
     return None
 
 
-def _frozen(option: Any) -> Hashable:
+def _frozen(option: Any) -> tuple[Any, ...]:
     """What an option is, exactly. Raises `TypeError` for one that may change, such as an array."""
     if type(option) in (tuple, list):
         return type(option), *map(_frozen, option)

@@ -25,9 +25,7 @@ def below(extent: Expr) -> Expr:
 class Reducer:
     """A commutative, associative combiner of tuples.
 
-    Traits let a schedule take short cuts. "idempotent": seeing a value twice changes nothing.
-    "selects": it returns one of two (value, position) pairs, the earlier on a tie. "sparse":
-    nearly every value that it is given is its identity.
+    The trait "sparse" tells a schedule that nearly every value that it is given is its identity.
     """
 
     combine: Callable[[Values, Values], Values]
@@ -83,16 +81,13 @@ class Order(Ranking):
         return Reducer(
             lambda a, b: [self.pick(a[0], b[0])],
             lambda dtype: [self.weakest(dtype)],
-            ("idempotent",),
         )
 
     @property
     def first_extreme(self) -> Reducer:
         """Of (value, position) pairs."""
         nowhere = tirx.const(np.iinfo("int64").max, "int64")
-        return Reducer(
-            self.pick_first, lambda dtype, _: [self.weakest(dtype), nowhere], ("selects",)
-        )
+        return Reducer(self.pick_first, lambda dtype, _: [self.weakest(dtype), nowhere])
 
 
 LEAST, GREATEST = Order(largest=False), Order(largest=True)

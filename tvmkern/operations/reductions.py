@@ -16,7 +16,7 @@ from .operation import Axes, Dims, Operand, Out, Where, operation
 
 
 def _reduced(
-    op: str, x: Tracer, axes: Sequence[int], keepdims: bool, result: str, **scalars: float
+    op: str, x: Tracer, axes: Sequence[int], keepdims: bool, result: str, **scalars: Any
 ) -> Tracer:
     (found,) = reduce(op, x, axes, result, **scalars)
     return found if keepdims else squeeze(found, axes)

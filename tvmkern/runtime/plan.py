@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..language.kernel import Kernel
-from ..store.module import Launches, Pointer
+from ..store.module import Launches, Pointer, gatherer
 from .context import Context, Runner
 from .layout import Layout, View
 
@@ -88,17 +88,17 @@ class Plan(NamedTuple):
         """Ready it to be run many times, from any thread and on any stream of that device."""
         constants = [context.constant(data) for data in self.constants]
         fixed = [view.address for view in constants]
-        steps = [(_bound(action, context), operands) for action, operands in self.steps]
+        steps = [(_bound(action, context), gatherer(operands)) for action, operands in self.steps]
 
         def run(addresses: list[int], stream: int, _alive: list[View] = constants) -> Any:
             addresses += fixed
-            for runner, operands in steps:
-                if failed := runner([addresses[at] + offset for at, offset in operands], stream):
+            for runner, gather in steps:
+                if failed := runner([*gather(addresses)], stream):
                     return failed
             return None
 
         as_given = tuple(Pointer(slot, 0) for slot in range(self.operands + len(self.scratch)))
-        return steps[0][0] if [operands for _, operands in steps] == [as_given] else run
+        return steps[0][0] if [step.operands for step in self.steps] == [as_given] else run
 
 
 def _bound(action: Action, context: Context) -> Runner:

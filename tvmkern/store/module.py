@@ -52,6 +52,13 @@ class Pointer(NamedTuple):
     offset: int
 
 
+def gatherer(pointers: Sequence[Pointer]) -> Callable[[list[int]], Sequence[int]]:
+    """Finds where the pointers point among a call's addresses, as quickly as Python can."""
+    if len(pointers) > 1 and not any(offset for _, offset in pointers):
+        return operator.itemgetter(*(slot for slot, _ in pointers))
+    return lambda addresses: [addresses[slot] + offset for slot, offset in pointers]
+
+
 class Launch(NamedTuple):
     entry: str
     tasks: int
@@ -66,9 +73,7 @@ class Launch(NamedTuple):
         scalars = self.arguments[len(pointers) :]
         tail = struct.pack(f"{len(scalars)}q", *scalars)
         layout = struct.Struct(f"{len(pointers)}Q{len(tail)}s")
-        if len(pointers) > 1 and not any(offset for _, offset in pointers):
-            return layout, operator.itemgetter(*(slot for slot, _ in pointers)), tail
-        return layout, lambda addresses: [addresses[at] + offset for at, offset in pointers], tail
+        return layout, gatherer(pointers), tail
 
 
 class Launches(NamedTuple):
