@@ -59,6 +59,7 @@ def capabilities(codes):
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 @pytest.mark.parametrize("kernel", FLOAT32 + OTHERS)
+@pytest.mark.full
 def test_spirv_is_valid(shaders, kernel, arch):
     require(shutil.which("spirv-val"), "spirv-val is missing")
     for code in shaders(kernel, arch):

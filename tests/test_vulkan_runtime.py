@@ -55,6 +55,7 @@ create("Semaphore", resolve("vulkan").hardware.open(), flags=1)
     assert "VUID-VkSemaphoreCreateInfo-flags" in after
 
 
+@pytest.mark.full
 def test_shuffles(vulkan):
     """With the subgroups that this device has, which may be too small for `subgroup32`."""
     pytest.importorskip("tvm")

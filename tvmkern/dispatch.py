@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,13 +21,12 @@ from .arrays.operands import VisitContext, adopt, backend_for, gather, home_of
 from .language import dtypes
 from .language.definition import PLACEMENT, ArrayType, Definition, Trace
 from .planning import calls, copies
-from .planning.calls import BoundPlan
 from .planning.planner import CheckFailedError, Modules, Planner, check_out
 from .runtime import devices, loading
 from .runtime.backend import Backend
-from .runtime.context import MISSED, Context, Repeat
+from .runtime.context import MISSED, BoundPlan, Context, Repeat
 from .runtime.layout import CleanCopy, View, address_of
-from .runtime.plan import Plan
+from .runtime.plan import LaunchPlan
 from .runtime.streams import hand_over, keep_borrowed
 from .store import advice
 
@@ -38,13 +37,8 @@ _MAX_PLANS = 4096
 _PLAIN = (int, float, str, type(None), type, np.dtype)
 
 
-class _Cached(NamedTuple):
-    plan: BoundPlan
-    assemble: Callable[..., Any]
-
-
 _plans: dict[Hashable, Any] = {}
-"""A `_Cached` by the views that a call's operands became; a `Repeat` by the operands themselves."""
+"""A `BoundPlan` by the views of a call's operands; a `Repeat` by the operands themselves."""
 os.register_at_fork(after_in_child=_plans.clear)
 
 
@@ -140,7 +134,7 @@ class _Call:
         types = (ArrayType(view.shape, view.dtype, view.layout.order) for view in views)
         return self.definition.trace(dict(zip(self.arrays, types, strict=True)), self.options)
 
-    def dry_run(self, backend: Backend) -> Plan:
+    def dry_run(self, backend: Backend) -> LaunchPlan:
         """Nothing is allocated, moved or run, and whatever depends on the data is as for zeros."""
         planner, views = Planner(Modules(backend)), []
         for view, *_ in self.operands:
@@ -180,17 +174,15 @@ class _Call:
             options = (*self.arrays, *self.options, _frozen([*self.options.values()]))
             key = (self.definition, context.backend, options, *places, *under_out)
         if cached := _plans.get(key):
-            try:
-                return cached.plan(context, given), cached.assemble, cached.plan
-            except CheckFailedError:
-                pass  # the full path says why
+            with suppress(CheckFailedError):  # the full path says why
+                return calls.launch(context, cached, given), cached.assemble, cached
         trace = self.trace(views)
         for message in (warnings := trace.warnings):
             warn(message)
         results, plan = calls.run(context, trace, views, out)
-        if key is None or plan is None or warnings or not plan.is_reusable:
+        if key is None or plan is None or warnings:
             return results, trace.assemble, None
-        _remember(key, _Cached(plan, trace.assemble))
+        _remember(key, plan)
         return results, trace.assemble, plan
 
 
@@ -209,7 +201,7 @@ def call(
     finally:
         keep_borrowed(views, context.stream)
     if plan and key is not None and this.device is None and _is_repeatable(this, views):
-        _remember(key, context.repeat(plan.run, plan.results, plan.scratch, assemble))
+        _remember(key, context.repeat(plan))
     return assemble(*map(context.export, results))
 
 
@@ -259,7 +251,7 @@ def _call_into(this: _Call, context: Context, inputs: Sequence[View]) -> Any:
 
 def dry_run(
     definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[Backend, Plan]:
+) -> tuple[Backend, LaunchPlan]:
     """Where a call would run, and its plan. A missing module is compiled."""
     this = _Call(definition, args, kwargs)
     backend = backend_for(this.operands, this.device)

@@ -13,7 +13,7 @@ from tvm import te
 from ..builder.formula import INNER, OUTER, N, ceil_div, choose, clamp, least, most
 from ..builder.kernel import Cell, Route
 from ..builder.values import Expr, cast, const, div, itemsize, larger, mod, ramp, select, smaller
-from ..forms.stages import Stage
+from ..forms.stages import ReduceStage
 from ..forms.windows import RADIUS, Check, Windows
 from ..parameters import Parameters, Settings
 from .tasks import CpuDialect, Tasks
@@ -178,7 +178,7 @@ class _Tiles:
                         rows.set(div(ramp(i, lanes), self.inner))
                     move(slot + i, first + i, k.let(rows.get() + low), lanes)
 
-    def _pad(self, stage: Stage, margin: Expr) -> None:
+    def _pad(self, stage: ReduceStage, margin: Expr) -> None:
         """Put the identity in the places that lie beyond the ends of the line."""
         k = self.k
         origin, low, high = self._bounds(margin)
@@ -189,11 +189,11 @@ class _Tiles:
                 for i, lanes in k.vectors(k.let((end - begin) * self.width), self.lanes // 2):
                     self.tile[first + i] = stage.identity(k, lanes)[0]
 
-    def _gather(self, stage: Stage, slot: Expr, shifts: Sequence[Expr], lanes: int) -> Expr:
+    def _gather(self, stage: ReduceStage, slot: Expr, shifts: Sequence[Expr], lanes: int) -> Expr:
         loads = [self.tile.load(slot + shift, lanes) for shift in (0, *shifts)]
         return stage.join(self.k, *loads)
 
-    def _overlap(self, stage: Stage, extent: Expr) -> Reader:
+    def _overlap(self, stage: ReduceStage, extent: Expr) -> Reader:
         """For a minimum or maximum, whose pieces may overlap. The last pass is the reader's."""
         k, window = self.k, self.k.let(2 * self.radius + 1)
         covered = Cell(k, const(1))
@@ -210,7 +210,7 @@ class _Tiles:
         last = [k.let(smaller(i * step, window - step) * self.width) for i in (1, 2, 3, 4)]
         return lambda slot, lanes: self._gather(stage, slot, last, lanes)
 
-    def _disjoint(self, stage: Stage, extent: Expr) -> Reader:
+    def _disjoint(self, stage: ReduceStage, extent: Expr) -> Reader:
         """For a sum: one piece for each binary digit of the window."""
         k, lanes, window = self.k, self.lanes, self.k.let(2 * self.radius + 1)
         sums = k.scratch("sums", self.windows.term_type, self.capacity)

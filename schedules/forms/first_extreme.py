@@ -16,11 +16,15 @@ from ..builder.nodes import same, substituted
 from ..builder.values import cast
 from .comparisons import are_alike, evaluate, samples
 from .matching import axes, require
-from .stages import Stage
+from .stages import ReduceStage
 
 
 def check_first_extreme(
-    extreme: Stage, place: Stage, total: Stage, offset: te.Tensor, position: te.Tensor
+    extreme: ReduceStage,
+    place: ReduceStage,
+    total: ReduceStage,
+    offset: te.Tensor,
+    position: te.Tensor,
 ) -> None:
     require(extreme.is_idempotent and place.is_min, "an extreme is found, then its least offset")
     _check_search(extreme, place, offset)
@@ -30,7 +34,7 @@ def check_first_extreme(
     _check_ties(extreme, total)
 
 
-def _check_search(extreme: Stage, place: Stage, offset: te.Tensor) -> None:
+def _check_search(extreme: ReduceStage, place: ReduceStage, offset: te.Tensor) -> None:
     (search,), rule = place.sources, "the second pass finds the terms that equal the extreme"
     require(isinstance(search, tirx.Select) and same(search.true_value, offset(place.index)), rule)
     for nowhere in (search.false_value, *place.combiner.identity_element):
@@ -46,7 +50,7 @@ def _check_search(extreme: Stage, place: Stage, offset: te.Tensor) -> None:
             )
 
 
-def _check_ties(extreme: Stage, total: Stage) -> None:
+def _check_ties(extreme: ReduceStage, total: ReduceStage) -> None:
     for values in product(samples(extreme.dtypes[0]), repeat=2):
         (best,) = extreme.choose([values[0]], [values[1]])
         for positions in permutations((0, 1)):

@@ -35,7 +35,7 @@ from ..builder.values import (
     tiled,
 )
 from .levels import Levels
-from .stages import Stage, bodies, element_type, sources
+from .stages import ReduceStage, bodies, element_type, sources
 
 State = list[Expr]
 Visit = Callable[[Expr, Expr | int, Expr | None], None]
@@ -116,7 +116,11 @@ class Fold:
         return self.reduce(k, run)
 
     def sweep(
-        self, k: KernelBuilder, stages: Sequence[Stage], run: Run, found: dict[te.Tensor, Expr]
+        self,
+        k: KernelBuilder,
+        stages: Sequence[ReduceStage],
+        run: Run,
+        found: dict[te.Tensor, Expr],
     ) -> dict[te.Tensor, Expr]:
         """One pass over a run: each stage's result."""
         if not stages:
@@ -150,7 +154,7 @@ class Fold:
             done[stage.tensor] = fold_lanes(k, value, partial(stage.join, k), run.runs)
         return done
 
-    def accumulator_type(self, stage: Stage, lanes: int) -> str:
+    def accumulator_type(self, stage: ReduceStage, lanes: int) -> str:
         """DEPTH booleans or bytes add up in narrow lanes, of which a vector holds more."""
         source = stage.sources[0]
         adds = stage.is_sum and "int" in stage.dtypes[0]

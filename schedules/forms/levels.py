@@ -23,7 +23,7 @@ from ..builder.nodes import is_load, same
 from ..builder.values import Expr, cast, smaller
 from .first_extreme import check_first_extreme
 from .matching import Matcher, Places, axes, require
-from .stages import Stage, bodies, element_type, tagged
+from .stages import ReduceStage, bodies, element_type, tagged
 
 LONGEST_RUN = 4096
 """The most elements that a template puts in a run. An expression's runs may be no shorter."""
@@ -49,7 +49,7 @@ class Levels:
         for length in self.lengths:
             (b,) = match.map(length, [self._count])
             require(same(bodies([length]), [cast("int32", self._extent(b))]), "length is the run's")
-        earlier: list[Stage] = []
+        earlier: list[ReduceStage] = []
         for stages in (*self.passes, *self.reruns):
             for stage in stages:
                 self._check_run(stage, earlier)
@@ -73,9 +73,9 @@ class Levels:
         require(len(found) <= 1, f"there is at most one {tag}")
         return found[0] if found else None
 
-    def _passes(self, tag: str) -> list[list[Stage]]:
+    def _passes(self, tag: str) -> list[list[ReduceStage]]:
         """A stage that reads the result of another of its kind needs a second pass over the run."""
-        passes: list[list[Stage]] = [[], []]
+        passes: list[list[ReduceStage]] = [[], []]
         for tensor in tagged(self._outputs, tag):
             is_second = len(tagged([tensor], tag)) > 1
             passes[is_second].append(self.match.reduction(tensor, self._shape))
@@ -84,12 +84,14 @@ class Levels:
     def _extent(self, b: Expr) -> Expr:
         return smaller(self.match.n - b * self.size, self.size)
 
-    def _results(self, passes: Sequence[Sequence[Stage]], o: Expr, b: Expr, c: Expr) -> Places:
+    def _results(
+        self, passes: Sequence[Sequence[ReduceStage]], o: Expr, b: Expr, c: Expr
+    ) -> Places:
         """What is known of run `b` after those passes."""
         found = {stage.tensor: (o, b, c) for stages in passes for stage in stages}
         return {**found, **dict.fromkeys(self.lengths, (b,))}
 
-    def _check_run(self, stage: Stage, earlier: Sequence[Stage]) -> None:
+    def _check_run(self, stage: ReduceStage, earlier: Sequence[ReduceStage]) -> None:
         (o, b, c), k = axes(stage.tensor), stage.index
         require(len(stage.tensors) == 1, "a run has one result")
         require(same(stage.extent, self._extent(b)), "a run takes all its elements")
@@ -98,7 +100,7 @@ class Levels:
             places[self.offset] = (k,)
         self.match.reads(stage.sources, places)
 
-    def _check_total(self, total: Stage) -> None:
+    def _check_total(self, total: ReduceStage) -> None:
         (o, _, c), b = axes(total.tensor), total.index
         always = dict(self._results(self.passes, o, b, c))
         if self.guard is not None:
@@ -128,7 +130,7 @@ class Levels:
 
 def _run_size(runs: Sequence[te.Tensor]) -> int:
     require(runs and len(runs[0].op.reduce_axis) == 1, "there is a run")
-    extent = Stage(runs[0]).extent
+    extent = ReduceStage(runs[0]).extent
     require(isinstance(extent, tirx.Min) and isinstance(extent.b, tirx.IntImm), "runs have a size")
     require(extent.b.value >= LONGEST_RUN, f"runs have at least {LONGEST_RUN} elements")
     return int(extent.b.value)

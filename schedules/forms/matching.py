@@ -10,7 +10,7 @@ from ..builder.instantiate import is_supported
 from ..builder.kernel import FLAG
 from ..builder.nodes import Inliner, call_name, loop_variables, operands, same
 from ..builder.values import HALVES, Expr, dtype_of
-from .stages import Stage, element_type, results, upstream
+from .stages import ReduceStage, element_type, results, upstream
 
 Places = Mapping[te.Tensor, Sequence[Expr | int]]
 """The stages that a template supplies, each with the only indices at which it may be read."""
@@ -72,14 +72,14 @@ class Matcher:
         require(same(tensor.shape, shape), f"{tensor.op.name} has the expected shape")
         return axes(tensor)
 
-    def reduction(self, tensor: te.Tensor, shape: Sequence[Expr | int]) -> Stage:
+    def reduction(self, tensor: te.Tensor, shape: Sequence[Expr | int]) -> ReduceStage:
         """Require a stage of that shape that reduces all of one axis, from 0 to its `extent`."""
         name, body = tensor.op.name, getattr(tensor.op, "body", [None])[0]
         require(isinstance(body, tirx.Reduce) and len(body.axis) == 1, f"{name} reduces one axis")
         require(same(tensor.shape, shape), f"{name} has the expected shape")
         require(same(body.axis[0].dom.min, 0), f"{name} reduces from 0")
         require(same(body.condition, 1) and not body.init, f"{name} has no condition or start")
-        stage = Stage(tensor)
+        stage = ReduceStage(tensor)
         require(not {"bool", *HALVES} & {*stage.dtypes}, f"{name} has a type to compute in")
         combiner = stage.combiner
         self.reads(combiner.identity_element, {})

@@ -18,7 +18,7 @@ from ..builder.nodes import same, substituted
 from ..builder.values import Expr, itemsize
 from .fold import Fold, State
 from .matching import axes, require
-from .stages import Stage, bodies, element_type, sources, tagged
+from .stages import ReduceStage, bodies, element_type, sources, tagged
 
 
 class Scan(Fold):
@@ -37,7 +37,7 @@ class Scan(Fold):
         places[self.prefix.tensor] = (o, j // size * size + j % size, c)
         match.reads(bodies(self.outputs), places)
 
-    def _matching_prefix(self) -> Stage:
+    def _matching_prefix(self) -> ReduceStage:
         """Templates compute no run stage in a tile: they take the last prefix for it."""
         levels, match, prefixes = self._levels, self._levels.match, tagged(self.outputs, "prefix")
         counts = [len(each) for each in (prefixes, *levels.passes, *levels.reruns, levels.lengths)]

@@ -55,7 +55,7 @@ def bodies(tensors: Sequence[te.Tensor]) -> list[Expr]:
     return [tensor.op.body[tensor.value_index] for tensor in tensors]
 
 
-class Stage:
+class ReduceStage:
     """One reduction of an expression. Its state is a list with a value for each component."""
 
     def __init__(self, tensor: te.Tensor) -> None:
@@ -125,7 +125,7 @@ class Stage:
         return first
 
 
-def sources(k: KernelBuilder, stages: Sequence[Stage], loads: Loads) -> list[Expr]:
+def sources(k: KernelBuilder, stages: Sequence[ReduceStage], loads: Loads) -> list[Expr]:
     """Emit the values that the stages reduce."""
     expressions = [source for stage in stages for source in stage.sources]
     return instantiate(k, expressions, loads, stages=[stage.tensor for stage in stages])

@@ -22,7 +22,7 @@ from ..builder.kernel import Cell, KernelBuilder
 from ..builder.nodes import call_name, is_load, operands, same, substituted
 from ..builder.values import Expr, const, equal, itemsize, larger, nonzero, select, smaller, splat
 from .matching import Matcher, axes, require
-from .stages import Stage, bodies, element_type, sources, tagged
+from .stages import ReduceStage, bodies, element_type, sources, tagged
 
 RADIUS = symbol("radius")
 """At most n - 1."""
@@ -70,7 +70,7 @@ class Windows:
             term = tirx.Select(gap(*place), nothing, first.tensor(*place))
             require(same(second.sources, [term]), "the second window leaves out the gaps")
 
-    def _place(self, stage: Stage) -> tuple[Expr, Expr, Expr]:
+    def _place(self, stage: ReduceStage) -> tuple[Expr, Expr, Expr]:
         """Require a centred, clipped window. Gives the indices of the term that it takes in."""
         (o, j, c), radius = axes(stage.tensor), _radius(stage.extent)
         self._match.scalar(radius, "radius", "int64")

@@ -19,7 +19,7 @@ from ..builder.values import Expr, both, cast, const, dtype_of, equal, nonzero
 from ..forms.pointwise import every
 from ..gpu.workgroup import GpuDialect, Workgroup, from_words, to_words
 from .indices import slopes
-from .lower import Address, Combine, Context, Lowering, Values, extent_of, task_count, task_loops
+from .lower import Address, Combine, Lowering, Position, Values, extent_of, task_count, task_loops
 from .nest import Block, Loop, nests
 from .problems import Problem
 
@@ -68,10 +68,10 @@ class _Threads(Lowering):
             self._places[Y], self._places[X] = k.split(k.thread, sizes[X])
         self._planes: list[Buffer] = []
 
-    def unrolled(self, loop: Loop, context: Context) -> None:
+    def unrolled(self, loop: Loop, position: Position) -> None:
         """A whole tile takes a copy without masks, in which all its loads are issued together."""
         tile = [each for each in loop.loops if each is loop or each.kind in (X, Y)]
-        last = context
+        last = position
         for each in tile:
             last = last.inside(each, const(each.extent.value - 1))
         rising = [
@@ -81,16 +81,16 @@ class _Threads(Lowering):
         ]
         whole = self.masked(rising, last)
         if whole.mask is None:
-            super().unrolled(loop, context)
+            super().unrolled(loop, position)
             return
         with self.k.when(whole.mask.holds):
-            super().unrolled(loop, replace(context, settled=whole.settled, mask=None))
+            super().unrolled(loop, replace(position, settled=whole.settled, mask=None))
         with self.k.otherwise():
-            super().unrolled(loop, context)
+            super().unrolled(loop, position)
 
-    def spread(self, loop: Loop, context: Context) -> None:
-        context = context.inside(loop, self.k.let(cast("int64", self._places[loop.kind])))
-        self.body(loop, self.masked(self.decidable(loop.conditions, loop.loops[1:]), context))
+    def spread(self, loop: Loop, position: Position) -> None:
+        position = position.inside(loop, self.k.let(cast("int64", self._places[loop.kind])))
+        self.body(loop, self.masked(self.decidable(loop.conditions, loop.loops[1:]), position))
 
     def merge(self, state: Values, loop: Loop, combine: Combine) -> Values:
         """Every thread ends with the same bits, so that all take the same branches."""
@@ -128,9 +128,9 @@ class _Threads(Lowering):
             k.barrier()
         return [from_words(k, theirs, [dtype_of(x) for x in state]) for theirs in found]
 
-    def if_any(self, condition: Expr, context: Context) -> AbstractContextManager[None]:
+    def if_any(self, condition: Expr, position: Position) -> AbstractContextManager[None]:
         votes = [self.k.let(cast("uint32", condition))]
-        for loop in context.tile:
+        for loop in position.tile:
             if loop.kind in (X, Y):
                 votes = self.merge(votes, loop, lambda a, b: [self.k.let(a[0] | b[0])])
         return self.k.when(nonzero(votes[0]))
@@ -139,19 +139,19 @@ class _Threads(Lowering):
         with self.k.when(has_failed):
             self.k.flag()
 
-    def load(self, buffer: Buffer, address: Address, context: Context) -> Expr:
-        if context.mask is None:
+    def load(self, buffer: Buffer, address: Address, position: Position) -> Expr:
+        if position.mask is None:
             return buffer[address.index]
         value = Cell(self.k, const(0, buffer.held))
-        with self.k.when(context.mask.holds):
+        with self.k.when(position.mask.holds):
             value.set(buffer[address.index])
         return value.get()
 
-    def store(self, buffer: Buffer, address: Address, value: Expr, context: Context) -> None:
+    def store(self, buffer: Buffer, address: Address, value: Expr, position: Position) -> None:
         """Of the threads that hold the same value, the first stores it."""
-        bound = {loop.kind for loop in context.tile}
+        bound = {loop.kind for loop in position.tile}
         repeating = [axis for axis in (X, Y) if self._sizes[axis] > 1 and axis not in bound]
         conditions = [equal(self._places[axis], 0) for axis in repeating]
-        conditions += [context.mask.holds] if context.mask else []
+        conditions += [position.mask.holds] if position.mask else []
         with self.k.when(both(*conditions) if conditions else None):
             buffer[address.index] = value

@@ -91,7 +91,7 @@ def lacking(device, *things):
 def check(device, name, *args, **kwargs):
     """Compare `tk.<name>` on resident operands with its reference, and give its results.
 
-    The call is made twice, as the second may take a remembered shortcut; the bits must be the same.
+    The call is made twice, as the second may take a cached plan; the bits must be the same.
     A dtype that the device lacks must be refused by name; then this gives None.
     """
     function, note = getattr(tk, name), describe(name, *args, **kwargs)

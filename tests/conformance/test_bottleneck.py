@@ -28,6 +28,7 @@ def check_or_refused(device, name, x, *args, **kwargs):
 
 
 @pytest.mark.parametrize("name", SHARED)
+@pytest.mark.full
 def test_reductions(device, name):
     for x in arrays(device, name):
         for axis in (None, *range(x.ndim)):

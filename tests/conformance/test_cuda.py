@@ -44,7 +44,7 @@ def test_a_cupy_array_gives_cupy_arrays(device, cupy, name):
         return found.get()
 
     views = (lambda x: x, lambda x: x.swapaxes(0, 2), lambda x: x[::-1, ::2, 3:])
-    for seed, view in product((0, 1), views):  # the second round may take shortcuts
+    for seed, view in product((0, 1), views):  # the second round may take cached plans
         x, args, kwargs = sample(name, seed)
         found = getattr(tk, name)(view(cupy.asarray(x)), *args, **kwargs)
         wanted = reference.expected(name, view(x), *args, **kwargs)

@@ -12,7 +12,13 @@ from .calls import FAMILIES, FEATURED, PAIRS, calls
 from .harness import check
 
 
-@pytest.mark.parametrize(("name", "dtype"), PAIRS)
+def _usual_or_full(name, dtype):
+    """Each pair is a module to compile, so by default an operation gets two dtypes."""
+    is_usual = dtype in ("float32", "uint8") or (name, dtype) in FEATURED
+    return pytest.param(name, dtype, marks=() if is_usual else pytest.mark.full)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [_usual_or_full(*pair) for pair in PAIRS])
 def test_equals_the_reference(device, name, dtype):
     for args, kwargs in calls(name, dtype, FAMILIES[name].cases.on(device, name, dtype)):
         check(device, name, *args, **kwargs)

@@ -29,7 +29,7 @@ def test_a_tensor_gives_tensors(device, name):
         return found.cpu().numpy()
 
     views = (lambda x: x, lambda x: x.swapaxes(0, 2), lambda x: x[1:, ::2, 3:])
-    for seed, view in product((0, 1), views):  # the second round may take shortcuts
+    for seed, view in product((0, 1), views):  # the second round may take cached plans
         x, args, kwargs = sample(name, seed)
         found = getattr(tk, name)(view(tensor(x, device)), *args, **kwargs)
         wanted = reference.expected(name, view(x), *args, **kwargs)
@@ -151,6 +151,7 @@ def as_bfloat16(wanted):
 
 
 @pytest.mark.parametrize("name", [name for name, dtype in PAIRS if dtype == "float32"])
+@pytest.mark.full
 def test_bfloat16(device, name):
     if "float16" not in device.dtypes:
         with pytest.raises(TypeError, match="bfloat16"):

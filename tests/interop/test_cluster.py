@@ -29,6 +29,7 @@ def hold_back(block, block_id):
     return block
 
 
+@pytest.mark.full
 def test_results_survive_the_death_of_a_worker():
     x = walk((8, 600), "float32")
     lazy = da.from_array(x, (4, 100)).map_blocks(hold_back, meta=x[:0, :0])

@@ -22,6 +22,7 @@ WIDEST = [
 
 
 @pytest.mark.parametrize("kernel", WIDEST, ids=str)
+@pytest.mark.full
 def test_the_largest_parameters_stay_within_the_limits(driver, tmp_path, kernel):
     sizes = ("threads", "items", "counters", "vector", "width")
     largest = {

@@ -36,6 +36,7 @@ def card(arch=90, driver=(13, 0)):
     return cuda.Cuda(SimpleNamespace(get=get, call=lambda *_: None, version=driver), 0)
 
 
+@pytest.mark.full
 def test_modules_hold_machine_code_and_ptx(make_bundle):
     target = Target("cuda", "sm_90")
     bundle = Bundle(make_bundle(SAMPLE, [target]))

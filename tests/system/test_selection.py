@@ -91,15 +91,15 @@ def _call_every_way(op, dtype, launched):
 
 
 @pytest.mark.parametrize("op", PUBLIC)
-def test_an_operation_launches_only_what_is_selected(op, launched):
-    taken = 0
-    for dtype in dtypes.ALL:
+def test_an_operation_launches_only_what_is_selected(op, launched, request):
+    taken, is_full = 0, request.config.getoption("--full")
+    for dtype in dtypes.ALL if is_full else ("int16", "float16"):
         launched.kernels.clear()
         _call_every_way(op, dtype, launched)
         if {kernel.op for kernel in launched.kernels} - {"convert"}:
             assert launched.kernels <= set(select([op], [dtype], TARGET)), dtype
             taken += 1
-    assert taken >= len(dtypes.INTEGERS)
+    assert taken >= (len(dtypes.INTEGERS) if is_full else 1)
 
 
 @pytest.mark.parametrize("op", ["sum", "nansum", "cumsum"])

@@ -60,6 +60,7 @@ def test_the_sample_has_every_family():
 
 
 @pytest.mark.parametrize("target", LEVELS, ids=str)
+@pytest.mark.full
 def test_each_x86_level_builds_and_runs_where_it_can(sandbox, make_bundle, cpu, target):
     sandbox.only(make_bundle(SAMPLE, [target]))
     if target in cpu.targets:
@@ -68,6 +69,7 @@ def test_each_x86_level_builds_and_runs_where_it_can(sandbox, make_bundle, cpu, 
         assert f"was built for {target}" in sandbox.call(programs.fail_to_add)
 
 
+@pytest.mark.full
 def test_aarch64_modules_run(make_bundle, tmp_path, monkeypatch):
     emulator = Emulator(_tool("qemu-aarch64"), tmp_path)
     monkeypatch.setenv("TVMKERN_BUNDLE", str(make_bundle(SAMPLE, emulator.targets)))
@@ -84,6 +86,7 @@ def test_the_best_module_that_fits_is_chosen(sandbox, every_cpu, cpu):
     assert cpu.targets[0].folder in sandbox.only(every_cpu).call(programs.add)
 
 
+@pytest.mark.full
 def test_a_processor_without_avx_gets_a_module_that_it_can_run(sandbox, every_cpu, cpu):
     if LEVELS[0] not in cpu.targets:
         pytest.skip("Python here is not an x86-64 program")

@@ -13,7 +13,7 @@ from ..language.definition import alone
 from ..planning import copies
 from ..runtime import devices
 from ..runtime.backend import Backend
-from ..runtime.context import MISSED, Context, Repeat, Runner
+from ..runtime.context import MISSED, BoundPlan, Context, Repeat
 from ..runtime.devices import Device
 from ..runtime.layout import Layout, View
 from ..runtime.streams import Borrowed, hand_over, keep_borrowed
@@ -27,13 +27,8 @@ class ArrayContext(Context):
     def export(self, view: View) -> Array:
         return Array(view)
 
-    def repeat(
-        self,
-        run: Runner,
-        results: Sequence[Layout],
-        scratch: Sequence[Layout],
-        assemble: Callable[..., Any],
-    ) -> Repeat:
+    def repeat(self, plan: BoundPlan) -> Repeat:
+        run, results, scratch, assemble = plan
         backend, sizes = self.backend, [(each.nbytes, each) for each in (*results, *scratch)]
         allocate, current_stream, new = backend.allocate, backend.current_stream, object.__new__
         count, is_single = len(results), assemble is alone

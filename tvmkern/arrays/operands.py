@@ -14,7 +14,7 @@ from ..language import dtypes
 from ..language.definition import alone
 from ..runtime import devices, streams
 from ..runtime.backend import Backend
-from ..runtime.context import MISSED, Context, Repeat, Runner, host_array, layout_of
+from ..runtime.context import MISSED, BoundPlan, Context, Repeat, host_array, layout_of
 from ..runtime.devices import Device
 from ..runtime.layout import CleanCopy, Layout, View, address_of
 from . import array_likes, dlpack, tensors
@@ -29,13 +29,8 @@ class NumpyContext(Context):
     def export(self, view: View) -> Any:
         return view.owner if view.shape else view.owner[()]
 
-    def repeat(
-        self,
-        run: Runner,
-        results: Sequence[Layout],
-        scratch: Sequence[Layout],
-        assemble: Callable[..., Any],
-    ) -> Repeat:
+    def repeat(self, plan: BoundPlan) -> Repeat:
+        run, results, scratch, assemble = plan
         makers = [
             partial(np.empty, layout.shape, dtypes.to_numpy(layout.dtype))
             if layout.is_c_contiguous

@@ -37,7 +37,7 @@ from .scalars import (
 from .scope import Outputs, Scope
 from .slices import Slices
 
-Reduction = Callable[[te.Tensor, Scope], Outputs]
+Expression = Callable[[te.Tensor, Scope], Outputs]
 
 
 def run_type(dtype: str, result: str) -> str:
@@ -204,7 +204,7 @@ def _extreme(s: Slices, order: Order) -> Expr:
     return s.across(reducer, s.within(reducer, s.element))[0]
 
 
-def _seeded_extreme(order: Order) -> Reduction:
+def _seeded_extreme(order: Order) -> Expression:
     """With the scalar `seeded` set, `initial` takes part."""
 
     def expression(x: te.Tensor, scope: Scope) -> Outputs:
@@ -216,7 +216,7 @@ def _seeded_extreme(order: Order) -> Reduction:
     return expression
 
 
-def _first_extreme(order: Order) -> Reduction:
+def _first_extreme(order: Order) -> Expression:
     def expression(x: te.Tensor, scope: Scope) -> Outputs:
         s = Slices(x, scope)
         best = s.within(order.extreme, s.element)

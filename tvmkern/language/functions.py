@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import dtypes
-from .graph import LITERALS, UNKNOWN, Loop, Node, Value, nodes_of
+from .graph import LITERALS, UNKNOWN, Iteration, Node, Value, nodes_of
 from .tracer import Tracer, where
 
 # Primitives
@@ -65,7 +65,7 @@ def iterate(
     was_done = Tracer(Node("state").give(done.shape, "bool", done.value.varies), done.order)
     states = (state.value, was_done.value)
     updates = (where(was_done, state, update).value, (was_done | done).value)
-    loop = Loop(states, updates, _unchanging(states, updates), max_iter)
+    loop = Iteration(states, updates, _unchanging(states, updates), max_iter)
     node = Node("iterate", (start.value, *loop.captured), options={"loop": loop})
     return Tracer(node.give(start.shape, start.dtype, start.value.varies), start.order)
 

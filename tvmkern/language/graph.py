@@ -68,7 +68,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Loop:
+class Iteration:
     """The body of an "iterate" node, whose inputs are the first states and then `captured`.
 
     The last state says which lines are done, and starts out false.
@@ -116,7 +116,7 @@ def _own_halo(node: Node, axis: int) -> int | None:
     if node.op == "table":
         return None if axis in node.outputs[0].varies else 0
     if node.op == "iterate":
-        loop: Loop = node.options["loop"]
+        loop: Iteration = node.options["loop"]
         return 0 if halo(loop.updates, axis, loop.captured) == 0 else None
     if not node.axes or axis + len(node.inputs[0].shape) not in node.axes:
         return 0

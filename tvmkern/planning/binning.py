@@ -17,7 +17,7 @@ _HALVABLE = ("bfloat16", "float32", "float64")
 _BLOCK = 1 << 16
 
 
-class Binning(NamedTuple):
+class BinSearch(NamedTuple):
     edges: np.ndarray[Any, Any]
     kernel: Kernel
     table: np.ndarray[Any, Any]
@@ -26,14 +26,14 @@ class Binning(NamedTuple):
     """What the input is divided by first."""
 
 
-def binning_for(dtype: str, edges: np.ndarray[Any, Any], limits: Any, clamp: bool) -> Binning:
+def binning_for(dtype: str, edges: np.ndarray[Any, Any], limits: Any, clamp: bool) -> BinSearch:
     bins = len(edges) - 1
     below, above = (0, bins - 1) if clamp else (-1, -1)
     if dtypes.ITEMSIZE[dtype] == 1:
         values = np.arange(BYTE_VALUES, dtype=np.uint8).view(dtype)
         table = np.minimum(np.searchsorted(edges, values, "right") - 1, bins - 1).astype(np.int32)
         table[values < edges[0]], table[values > edges[-1]] = below, above
-        return Binning(edges, Kernel("byte_histogram", "uint8", "int64"), table, {})
+        return BinSearch(edges, Kernel("byte_histogram", "uint8", "int64"), table, {})
     # The scale could overflow; dividing by a power of two moves no value's bin.
     ends = edges[[0, -1]]
     unit = _TINY if dtype == "float64" and abs(ends).max() < _TINY else 1
@@ -41,7 +41,7 @@ def binning_for(dtype: str, edges: np.ndarray[Any, Any], limits: Any, clamp: boo
         unit = 2
     table, scalars = _scaling(dtype, edges if unit == 1 else edges / unit)
     scalars |= {"below": below, "above": above, **_integer_limits(dtype, limits)}
-    return Binning(edges, Kernel("histogram", dtype, table.dtype.name), table, scalars, unit)
+    return BinSearch(edges, Kernel("histogram", dtype, table.dtype.name), table, scalars, unit)
 
 
 def kernels_for(dtype: str) -> list[Kernel]:

@@ -3,45 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..language.definition import Trace
 from ..language.graph import UNKNOWN, Node, Value, nodes_of
-from ..runtime.context import KEPT_CONSTANT, Context, Runner
+from ..runtime.context import KEPT_CONSTANT, BoundPlan, Context
 from ..runtime.layout import Layout, View
-from ..runtime.plan import Plan
 from . import graphs, slabs
 from .histograms import numbers
 from .maps import copy
 from .planner import CheckFailedError, Modules, Planner, check_out
-
-
-class BoundPlan(NamedTuple):
-    """A plan that is ready to run. Its operands are the inputs, any `out`, and new memory."""
-
-    run: Runner
-    results: tuple[Layout, ...]
-    scratch: tuple[Layout, ...]
-    is_reusable: bool
-    """Whether it is small enough to keep."""
-
-    @staticmethod
-    def of(plan: Plan, results: Sequence[View], context: Context) -> BoundPlan:
-        return BoundPlan(
-            plan.bind(context),
-            tuple(view.layout for view in results),
-            tuple(Layout.dense((size,), "uint8") for size in plan.scratch),
-            plan.constant_bytes <= 2 * KEPT_CONSTANT,
-        )
-
-    def __call__(self, context: Context, given: Sequence[View]) -> list[View]:
-        """The results. Raises `CheckFailedError`."""
-        new = [context.empty(layout) for layout in self.results + self.scratch]
-        if failed := self.run([view.address for view in (*given, *new)], context.stream):
-            raise CheckFailedError(failed)
-        return new[: len(self.results)]
 
 
 def plan_outputs(
@@ -68,17 +41,29 @@ def plan_outputs(
 def run(
     context: Context, trace: Trace, inputs: Sequence[View], out: View | None = None
 ) -> tuple[list[View], BoundPlan | None]:
-    """A call's results, and its plan unless that depended on the data."""
+    """A call's results, and its plan, unless that depended on the data or is too large to keep."""
     planner = Planner(Modules(context.backend), context)
     try:
         results = plan_outputs(planner, trace, inputs, out)
         if planner.has_run:
             return planner.run(*results), None
-        bound = BoundPlan.of(planner.finish(results), results, context)
-        return bound(context, inputs if out is None else [*inputs, out]), bound
+        plan = planner.finish(results)
+        layouts = tuple(view.layout for view in results)
+        scratch = tuple(Layout.dense((size,), "uint8") for size in plan.scratch)
+        bound = BoundPlan(plan.bind(context), layouts, scratch, trace.assemble)
+        results = launch(context, bound, inputs if out is None else [*inputs, out])
+        return results, bound if plan.constant_bytes <= 2 * KEPT_CONSTANT else None
     except CheckFailedError as failure:
         node = failure.node
     raise _complaint(context, trace, inputs, node)
+
+
+def launch(context: Context, plan: BoundPlan, given: Sequence[View]) -> list[View]:
+    """The results, from the inputs and any `out`. Raises `CheckFailedError`."""
+    new = [context.empty(layout) for layout in plan.results + plan.scratch]
+    if failed := plan.run([view.address for view in (*given, *new)], context.stream):
+        raise CheckFailedError(failed)
+    return new[: len(plan.results)]
 
 
 def _complaint(context: Context, trace: Trace, inputs: Sequence[View], node: Node) -> ValueError:

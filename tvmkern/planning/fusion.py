@@ -56,18 +56,17 @@ def groups(
 
     # A node runs as late as it can. Its level counts the kernels that must still follow it.
     level: dict[Node, int] = {}
-    members: dict[Node, set[Node]] = {}
+    members: dict[Node, frozenset[Node]] = {}
     for node in reversed(nodes):
         after = [reader for value in node.outputs for reader in readers[value]]
         joinable = [each for each in after if node.kind in fusing and each.kind in fusing]
         level[node] = max((level[each] + (each not in joinable) for each in after), default=0)
-        joined = {node}.union(*(members[each] for each in joinable if level[each] == level[node]))
+        same_level = (members[each] for each in joinable if level[each] == level[node])
+        joined = frozenset([node]).union(*same_level)
         members |= dict.fromkeys(joined, joined)
 
     found: list[Group] = []
-    for inside in {
-        id(members[x]): members[x] for x in sorted(nodes, key=lambda x: -level[x])
-    }.values():
+    for inside in dict.fromkeys(members[x] for x in sorted(nodes, key=lambda x: -level[x])):
         values = [value for node in nodes if node in inside for value in node.outputs]
         stored = [x for x in values if x in outputs or not inside.issuperset(readers[x])]
         read = {x for node in inside for x in node.inputs if x.node not in inside}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from ..language.graph import Loop, Node, Value
+from ..language.graph import Iteration, Node, Value
 from ..runtime.layout import Layout, View
 from ..runtime.plan import Iterate
 from . import histograms, lines, reductions, scans, views, windows
@@ -92,12 +92,10 @@ def _plan_node(planner: Planner, node: Node, sources: list[View], out: View | No
     return _RULES[node.kind](planner, node, sources[0], out)
 
 
-def _iteration(planner: Planner, loop: Loop, start: View, *captured: View) -> View:
+def _iteration(planner: Planner, loop: Iteration, start: View, *captured: View) -> View:
     state, (_, done) = copy(planner, start), loop.states
-    sizes = [
-        size if axis in done.varies else 1
-        for axis, size in enumerate(state.shape, -len(state.shape))
-    ]
+    from_end = enumerate(state.shape, -len(state.shape))
+    sizes = [size if axis in done.varies else 1 for axis, size in from_end]
     first = [state, zeros(planner, Layout.dense(sizes, "bool", state.layout.order))]
     second = [planner.empty(view.layout) for view in first]
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..language.dtypes import ITEMSIZE
 from ..runtime.layout import Layout, View
-from ..runtime.plan import Action, Plan, Step
+from ..runtime.plan import Action, LaunchPlan, Step
 from ..store.module import Pointer
 
 
 @dataclass(eq=False)
-class Memory:
+class Allocation:
     """The owner of a planner's view. Its address is made up, unless the caller gave it."""
 
     address: int
@@ -35,7 +35,7 @@ class Pending(NamedTuple):
     """Whether its output, the last operand, may lie exactly over an input."""
 
 
-def assemble(steps: Sequence[Pending], given: Sequence[View]) -> Plan:
+def assemble(steps: Sequence[Pending], given: Sequence[View]) -> LaunchPlan:
     """The plan of those steps. All memory but the `given` views' becomes scratch or constants."""
     places = {view.owner: Pointer(slot, 0) for slot, view in enumerate(given)}
     used = dict.fromkeys(view.owner for step in steps for view in step.operands)
@@ -43,7 +43,7 @@ def assemble(steps: Sequence[Pending], given: Sequence[View]) -> Plan:
     is_intermediate = {memory for memory in used if memory not in places and memory.data is None}
     hosts = _hosts(steps, is_intermediate, given)
 
-    def pointer_in_host(view: View) -> tuple[Memory, int]:
+    def pointer_in_host(view: View) -> tuple[Allocation, int]:
         memory, offset = view.owner, view.address - view.owner.address
         while memory in hosts:
             memory, further = hosts[memory]
@@ -60,15 +60,17 @@ def assemble(steps: Sequence[Pending], given: Sequence[View]) -> Plan:
         Step(step.action, tuple(Pointer(places[memory].slot, offset) for memory, offset in each))
         for step, each in zip(steps, operands, strict=True)
     )
-    return Plan(len(given), tuple(placed), tuple(sizes), tuple(each.data for each in constants))
+    return LaunchPlan(
+        len(given), tuple(placed), tuple(sizes), tuple(each.data for each in constants)
+    )
 
 
 def _hosts(
-    steps: Sequence[Pending], is_intermediate: set[Memory], given: Sequence[View]
-) -> dict[Memory, tuple[Memory, int]]:
+    steps: Sequence[Pending], is_intermediate: set[Allocation], given: Sequence[View]
+) -> dict[Allocation, tuple[Allocation, int]]:
     """Intermediates that can live where the map that last reads them writes, and at what offset."""
-    first_use: dict[Memory, int] = {}
-    last_use: dict[Memory, int] = {}
+    first_use: dict[Allocation, int] = {}
+    last_use: dict[Allocation, int] = {}
     for index, step in enumerate(steps):
         for view in step.operands:
             first_use.setdefault(view.owner, index)
@@ -95,10 +97,10 @@ def _fills(view: View, out: View) -> bool:
     return is_whole and is_alike and (out.address - view.address) % 16 == 0
 
 
-def _shared_blocks(uses: Sequence[Sequence[Memory]]) -> tuple[dict[Memory, int], list[int]]:
+def _shared_blocks(uses: Sequence[Sequence[Allocation]]) -> tuple[dict[Allocation, int], list[int]]:
     """Each intermediate's block, and the blocks' sizes. One is reused once its holder is dead."""
     last_use = {memory: index for index, each in enumerate(uses) for memory in each}
-    blocks: dict[Memory, int] = {}
+    blocks: dict[Allocation, int] = {}
     sizes: list[int] = []
     idle: list[int] = []
     for index, each in enumerate(uses):

@@ -14,9 +14,9 @@ from ..runtime import loading
 from ..runtime.backend import Backend
 from ..runtime.context import Context, host_array, layout_of
 from ..runtime.layout import Layout, View
-from ..runtime.plan import Action, Plan, RunModule
+from ..runtime.plan import Action, LaunchPlan, RunModule
 from ..store.module import Launches, Module
-from .memory import Memory, Pending, assemble
+from .memory import Allocation, Pending, assemble
 
 Strides = Sequence[Sequence[int]]
 """For each operand of a kernel, the strides that its canonical problem names."""
@@ -94,20 +94,20 @@ class Planner:
 
     def given(self, real: View, *, is_input: bool = True) -> View:
         """The next of the plan's operands."""
-        view = self._view(Memory(real.address, real.layout, real))
+        view = self._view(Allocation(real.address, real.layout, real))
         self._given.append(view)
         self._inputs += [view] * is_input
         return view
 
     def empty(self, layout: Layout) -> View:
         """Uninitialised memory in a dense layout."""
-        return self._view(Memory(next(self._addresses), layout))
+        return self._view(Allocation(next(self._addresses), layout))
 
     def constant(self, data: np.ndarray[Any, Any]) -> View:
         """A C-contiguous table or scalar."""
-        return self._view(Memory(next(self._addresses), layout_of(data), data=data))
+        return self._view(Allocation(next(self._addresses), layout_of(data), data=data))
 
-    def _view(self, memory: Memory) -> View:
+    def _view(self, memory: Allocation) -> View:
         return View(self.backend, memory.address, memory.layout, memory)
 
     def output(
@@ -154,11 +154,11 @@ class Planner:
         """Add the steps that a nested planner has made on this one's views."""
         self._steps += other._steps
 
-    def finish(self, results: Sequence[View] = ()) -> Plan:
+    def finish(self, results: Sequence[View] = ()) -> LaunchPlan:
         """Its operands are the given views, and then the `results`, which are its own."""
         return assemble(self._steps, [*self._given, *results])
 
-    def scratch_for(self, body: Plan) -> list[View]:
+    def scratch_for(self, body: LaunchPlan) -> list[View]:
         return [self.empty(Layout.dense((size,), "uint8")) for size in body.scratch]
 
     # Looking at data

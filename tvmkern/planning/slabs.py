@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from ..language.graph import Value, halo, nodes_of
 from ..runtime.layout import View
-from ..runtime.plan import ForEachSlab, Plan
+from ..runtime.plan import ForEachSlab, LaunchPlan
 from . import graphs
 from .graphs import Views
 from .maps import copy
@@ -65,7 +65,7 @@ def plan(planner: Planner, outputs: Sequence[Value], known: Views, outs: Views) 
     return results
 
 
-def _slab_size(planner: Planner, whole: Plan, largest: View) -> int:
+def _slab_size(planner: Planner, whole: LaunchPlan, largest: View) -> int:
     """How many of the largest input's elements a slab may have."""
     size, scratch = largest.layout.size, sum(whole.scratch)
     if not scratch:

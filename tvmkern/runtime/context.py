@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,16 @@ MISSED = object()
 
 KEPT_CONSTANT = 1 << 16
 """The most bytes of constants that stay on a device for later calls."""
+
+
+class BoundPlan(NamedTuple):
+    """A call's plan, ready to run. Its operands are the inputs, any `out`, and new memory."""
+
+    run: Runner
+    results: tuple[Layout, ...]
+    scratch: tuple[Layout, ...]
+    assemble: Callable[..., Any]
+    """Makes what the call returns from its results."""
 
 
 @lru_cache(maxsize=256)
@@ -46,14 +56,9 @@ class Context:
         """A view that `empty` gave, as the caller's kind of array."""
         raise NotImplementedError
 
-    def repeat(
-        self,
-        run: Runner,
-        results: Sequence[Layout],
-        scratch: Sequence[Layout],
-        assemble: Callable[..., Any],
-    ) -> Repeat:
+    def repeat(self, plan: BoundPlan) -> Repeat:
         """The quickest way to run a plan again on arrays of this kind, which own their memory."""
+        run, results, scratch, assemble = plan
         kind, backend, layouts, count = type(self), self.backend, (*results, *scratch), len(results)
 
         def again(addresses: list[int], _: Any) -> Any:

@@ -36,7 +36,7 @@ class RunModule(NamedTuple):
 class ForEachSlab(NamedTuple):
     """A plan on one piece of its operands after another."""
 
-    body: Plan
+    body: LaunchPlan
     offsets: Sequence[Sequence[int]]
     """For each piece, how many bytes along each operand has moved."""
 
@@ -48,7 +48,7 @@ class Iterate(NamedTuple):
     loop stops only an even number of steps early, so the set that it ends in is known beforehand.
     """
 
-    body: Plan
+    body: LaunchPlan
     states: int
     lines: int
     max_iter: int
@@ -62,7 +62,7 @@ class Step(NamedTuple):
     operands: tuple[Pointer, ...]
 
 
-class Plan(NamedTuple):
+class LaunchPlan(NamedTuple):
     operands: int
     """How many inputs and results it has."""
     steps: tuple[Step, ...]

@@ -14,7 +14,7 @@ from functools import reduce
 from ...builder.formula import Formula, N, ceil_div, choose
 from ...builder.kernel import Cell, Cells
 from ...builder.values import Expr, const, div, nonzero, select, smaller
-from ...forms.stages import Stage
+from ...forms.stages import ReduceStage
 from ...forms.windows import RADIUS
 from ..lines import SharedTile
 from .words import Registers, Words
@@ -76,7 +76,7 @@ class Sliding:
     def _read(self, shift: Expr | int, count: int | None = None) -> list[Registers]:
         return [self._words.open(word) for word in self._tile.read(shift, count)]
 
-    def _short_window(self, stage: Stage, values: Cells) -> None:
+    def _short_window(self, stage: ReduceStage, values: Cells) -> None:
         """Takes in neighbours two at a time. Where overlaps are harmless, a longer window does so
         for a third of its length, and joins three of those."""
         k, words, tile = self._k, self._words, self._tile
@@ -99,7 +99,7 @@ class Sliding:
                     each.set(words.join(stage, each.get(), *others))
         values.set([words.close(each.get()) for each in found])
 
-    def _van_herk(self, stage: Stage, values: Cells) -> None:
+    def _van_herk(self, stage: ReduceStage, values: Cells) -> None:
         k, words, tile = self._k, self._words, self._tile
         *own, last = (words.open(value) for value in values.get())
         suffixes = [last]
@@ -126,7 +126,7 @@ class Sliding:
         place = smaller(k.thread + ahead * self._tile.pitch, k.threads - 1)
         return self._words.open(self._totals[place])
 
-    def _whole_threads(self, stage: Stage, count: Expr) -> Registers:
+    def _whole_threads(self, stage: ReduceStage, count: Expr) -> Registers:
         """The totals of the line's next `count` threads, combined. Overwrites the totals."""
         k, words = self._k, self._words
         found, left = Cells(k, words.open(words.identity(stage))), Cell(k, count)

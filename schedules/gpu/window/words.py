@@ -8,7 +8,7 @@ from tvm import tirx
 
 from ...builder.kernel import Cells
 from ...builder.values import Expr, cast, const, dtype_of, itemsize, larger, select, smaller
-from ...forms.stages import Stage
+from ...forms.stages import ReduceStage
 from ...forms.windows import Windows
 from ..workgroup import Workgroup
 
@@ -40,10 +40,10 @@ class Words:
     def close(self, registers: Registers) -> Expr:
         return registers[0]
 
-    def join(self, stage: Stage, *values: Registers) -> Registers:
+    def join(self, stage: ReduceStage, *values: Registers) -> Registers:
         return [stage.join(self.k, *each) for each in zip(*values, strict=True)]
 
-    def identity(self, stage: Stage) -> Expr:
+    def identity(self, stage: ReduceStage) -> Expr:
         return self.k.let(cast(self.dtype, stage.identity(self.k)[0]))
 
     def term(self, index: int, result: Expr, is_gap: Expr | None = None) -> Expr:
@@ -59,7 +59,7 @@ class Words:
         """What `output` needs of a word to give one element."""
         return word
 
-    def clip(self, stage: Stage, words: Cells, firsts: Sequence[Expr], length: Expr) -> None:
+    def clip(self, stage: ReduceStage, words: Cells, firsts: Sequence[Expr], length: Expr) -> None:
         """Put the identity beyond a line's ends.
 
         `firsts` has the position of the first word, for each lane or for all of them.
@@ -111,10 +111,10 @@ class PackedWords(Words):
             word = k.let((word << eight) | (register >> rest))
         return word
 
-    def join(self, stage: Stage, *values: Registers) -> Registers:
+    def join(self, stage: ReduceStage, *values: Registers) -> Registers:
         return [self._join(stage, *each) for each in zip(*values, strict=True)]
 
-    def _join(self, stage: Stage, first: Expr, *rest: Expr) -> Expr:
+    def _join(self, stage: ReduceStage, first: Expr, *rest: Expr) -> Expr:
         k, kind = self.k, "int" if self._signed else "uint"
         if not k.dialect.pairs:
             whole = (k.let(cast(f"{kind}32", register)) for register in (first, *rest))
@@ -127,7 +127,7 @@ class PackedWords(Words):
     def _every_lane(self, field: int) -> Expr:
         return const(sum(field << shift for shift in range(0, 32, self._bits)), "uint32")
 
-    def identity(self, stage: Stage) -> Expr:
+    def identity(self, stage: ReduceStage) -> Expr:
         field = cast("uint32", cast(f"uint{self._bits}", stage.identity(self.k)[0]))
         return self.k.let(self.k.let(field) * self._every_lane(1))
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from dask.base import tokenize
 
 from ...language.definition import Definition
-from ...language.graph import Loop, Node, Value, nodes_of
+from ...language.graph import Iteration, Node, Value, nodes_of
 from ...language.tracer import Tracer
 from ..tasks import Block, Call, Index
 
@@ -98,7 +98,9 @@ class Subgraph:
 
         for op, read, axes, options, attempt, is_checked, results, loop in self.steps:
             if loop:
-                body = Loop(at(loop.states), at(loop.updates), at(loop.captured), loop.max_iter)
+                body = Iteration(
+                    at(loop.states), at(loop.updates), at(loop.captured), loop.max_iter
+                )
                 options = options | {"loop": body}
             node = Node(op, at(read), axes, options, attempt, is_checked)
             for shape, dtype, varies in results:
