@@ -5,6 +5,7 @@ import signal
 
 import dask
 import dask.array as da
+import pytest
 from distributed import Client, Event, LocalCluster, wait
 
 import tvmkern as tk
