@@ -17,6 +17,9 @@ from .seal import Sealed
 from .stages import is_one
 from .threads import X, Y, route
 
+_WIDEST_WARP = 64
+"""Where a device's own is not known, a smaller workgroup might leave half of it idle."""
+
 
 def dense(sealed: Sealed, threads: int, unroll: int) -> Schedule:
     """Maps along consecutive elements: a workgroup for each piece of a row."""
@@ -71,15 +74,20 @@ def _share(s: Schedule, along: list[Along], axis: str, threads: int, unroll: int
         s.bind(thread, axis)
 
 
-def map_routes(dialect: GpuDialect, express: Express, settings: Settings) -> list[Route]:
-    consecutive, scattered = problems.maps(express(DEPTH))
+def dense_route(dialect: GpuDialect, express: Express, settings: Settings) -> Route:
+    """For rows that fill a workgroup, at any alignment."""
+    consecutive, _ = problems.maps(express(DEPTH))
     threads = dialect.fit_threads(settings["dense"]["threads"])
     unroll = 2 * settings["dense"]["unroll"]
     by_pieces = route(dialect, consecutive, dense(consecutive.sealed, threads, unroll))
-    fills_a_workgroup = threads <= COLUMNS
+    return Route("dense", (threads <= COLUMNS) & by_pieces.when, by_pieces.launches)
+
+
+def map_routes(dialect: GpuDialect, express: Express, settings: Settings) -> list[Route]:
+    _, scattered = problems.maps(express(DEPTH))
     threads = dialect.fit_threads(settings["strided"]["threads"])
     return [
-        Route("dense", fills_a_workgroup & by_pieces.when, by_pieces.launches),
+        dense_route(dialect, express, settings),
         route(dialect, scattered, strided(scattered.sealed, threads)),
     ]
 
@@ -88,7 +96,8 @@ def line_routes(dialect: GpuDialect, express: Express, settings: Settings) -> li
     p, q = settings["line rows"], settings["line columns"]
     # With more inputs, fewer lines fit the cache between two passes, so each gets more threads.
     lines = sum(not is_one(x.shape[len(x.shape) // 2]) for x in inputs(express(DEPTH)).values())
-    along = dialect.fit_threads(p["threads"] * min(1 << (lines - 1).bit_length(), 4))
+    wanted = p["threads"] * min(1 << (lines - 1).bit_length(), 4)
+    along = dialect.fit_threads(wanted if dialect.warp > 1 else max(wanted, _WIDEST_WARP))
     down = dialect.fit_threads(q["threads"]) // q["width"]
     by_rows, by_columns = problems.rows(express, along), problems.columns(express, down)
     return [

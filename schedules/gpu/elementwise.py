@@ -1,4 +1,4 @@
-"""Maps of 8- and 16-bit elements on a GPU, packed into accesses of up to 16 bytes."""
+"""Elementwise operations on a GPU."""
 
 from __future__ import annotations
 
@@ -8,18 +8,14 @@ from tvm import te
 
 from ..builder.formula import ceil_div
 from ..builder.kernel import Cells, Route
-from ..builder.values import Expr, cast, const, div, itemsize, select, smaller
+from ..builder.values import Expr, cast, const, div, select, smaller
 from ..forms.pointwise import COLUMNS, RANK, ROWS, Pointwise, every, stride
 from ..parameters import Parameters, Settings
 from .workgroup import GpuDialect, Vectors, Workgroup, is_aligned, vector_width
 
 
 def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
-    """There are none for wider elements, on which the general schedule is as fast or faster."""
     op, p = Pointwise(outputs), settings["dense"]
-    widest_input = max(itemsize(op.dtypes[name]) for name in op.inputs)
-    if min(widest_input, itemsize(op.dtypes["out"])) >= 4:
-        return []
     width = vector_width(p["vector"], *op.dtypes.values())
     aligned = every(
         stride(name).equals(0)

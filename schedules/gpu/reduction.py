@@ -283,8 +283,6 @@ def columns(tile: ColumnTile, parts: Parts) -> Workgroup:
     if not fold.has_results:
         tasks = choose(parts.count > 1, tasks, 0)
     k = Workgroup(tile.dialect, "columns", tasks, tile.threads, vector)
-    if any(total.is_sparse for total in fold.totals) and fold.itemsize <= 4:
-        k.residents = 768 // tile.threads  # or its rare branch takes registers from the usual one
     vectors, x = Vectors(k, "x", fold.dtype, vector), k.buffer("x", fold.dtype)
     width, height, inner = k.small(tile.width), k.small(tile.height), k.size(INNER)
     rest, strip = k.divide(k.task, tile.strips)

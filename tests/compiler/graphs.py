@@ -165,7 +165,7 @@ def running_share():
     return graph, lambda x: [np.cumsum(x, 1, "float64") / _along(np.sum, x)]
 
 
-def nine_inputs(result="float32"):
+def nine_inputs():
     """A map with as many inputs and scalars as a module may have. Each scalar is 3."""
     g = Graph()
     a, b, c, d, e, f = (g.line() for _ in range(6))
@@ -177,4 +177,4 @@ def nine_inputs(result="float32"):
     def reference(a, b, c, d, e, f, wide, narrow, choice):
         return [np.where(choice, a + 3 * (b + c + d + e), f * (wide + narrow))]
 
-    return g.of(g.convert(g.where(choice, a, g.multiply(f, other)), dtype=result)), reference
+    return g.of(g.where(choice, a, g.multiply(f, other))), reference

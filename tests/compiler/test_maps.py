@@ -12,7 +12,7 @@ from .launch import check, launch
 
 
 def check_nine_inputs(build, backend, templates, target=None, **tuned):
-    graph, reference = graphs.nine_inputs("int16" if templates else "float32")
+    graph, reference = graphs.nine_inputs()
     module = build(graph, target or backend.targets[0], templates, **tuned)
     dtypes, rng = [row.dtype for row in graph.rows if row.op == "input"], np.random.default_rng(0)
     regimes = set()

@@ -46,6 +46,8 @@ TABLES = {
     "byte_histogram": np.arange(256, dtype=np.int32) % 17 - 1,
 }
 SHAPES = [(6, 4200, 1), (1, 70, 19)]
+COUNTED_SHAPES = [(6, 2100, 1), (1, 70, 19)]
+"""As an expression, a count reads its whole line for each bin, within Vulkan's limit on steps."""
 USUAL = {"minimum", "nanargmax", "cumsum", "opening"}
 
 
@@ -81,7 +83,8 @@ def cases(with_tvm):
         graph, rng = graph_of(op), np.random.default_rng(0)
         dtypes = [row.dtype for row in graph.rows if row.op == "input"]
         tables = [TABLES[op]] if op in TABLES else []
-        problems = [tables + [_array(rng, shape, x) for x in dtypes] for shape in SHAPES]
+        shapes = COUNTED_SHAPES if PRIMITIVES[op].kind == "count" else SHAPES
+        problems = [tables + [_array(rng, shape, x) for x in dtypes] for shape in shapes]
         return list(
             zip(problems, with_tvm("oracle", "evaluate", graph, problems, SCALARS), strict=True)
         )

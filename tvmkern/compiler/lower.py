@@ -60,8 +60,11 @@ def compile_expression(
     else:
         family = (forms.claim(outputs) if templates else None) or "line"
     settings = parameters.settings(target.kind, family, tuned or {})
-    template = schedule.FAMILIES.get(family) if templates else None
-    if not (routes := template and template(dialect, outputs, settings)):
+    if templates and family in schedule.FAMILIES:
+        routes = schedule.FAMILIES[family](dialect, outputs, settings)
+        if family == "elementwise":  # rows that are not aligned beat a thread for each element
+            routes.insert(-1, general_gpu.dense_route(dialect, lambda _: outputs, settings))
+    else:
         general = general_cpu if target.kind == "cpu" else general_gpu
         routes = general.FAMILIES[family](
             dialect, lambda run: express(min(run, LONGEST_RUN)), settings

@@ -142,15 +142,10 @@ def moving_mean(x: te.Tensor, scope: Scope) -> Outputs:
     sums = _window(x, radius, SUM, term)
 
     def out(o: Expr, j: Expr, c: Expr) -> Expr:
-        after = x.shape[1] - 1 - j
-        clipped = cast(real, tirx.min(j, radius) + tirx.min(after, radius) + 1)
-        count = tirx.if_then_else(
-            (j < radius) | (after < radius), clipped, cast(real, 2 * radius + 1)
-        )
-        mean = sums(o, j, c) / count
+        count = tirx.min(j, radius) + tirx.min(x.shape[1] - 1 - j, radius) + 1
+        mean = sums(o, j, c) / cast(real, count)
         if is_float(dtype):
-            one = like(unit, 1)
-            mean = tirx.if_then_else(unit < one, restored_mean(mean, one / unit), mean)
+            mean = restored_mean(mean, like(unit, 1) / unit)
         return cast(scope.result, mean)
 
     def is_refused(o: Expr, j: Expr, c: Expr) -> Expr:
