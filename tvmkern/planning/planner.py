@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -52,6 +53,15 @@ def problem_for(
     return symbols
 
 
+@lru_cache(maxsize=1024)
+def _launches(module: Module, problem: tuple[tuple[str, float], ...], _: str) -> Launches | None:
+    """A call that looks at its data is planned every time, and this would be half of the cost.
+
+    0.0 and -0.0 are equal keys, so the floats come as text too.
+    """
+    return module.plan(dict(problem))
+
+
 class Modules:
     """What a planner asks about a device's modules."""
 
@@ -63,8 +73,9 @@ class Modules:
     ) -> Launches:
         """A missing module is compiled. Raises `NoRouteError`."""
         module, _ = loading.find(kernel, self.backend)
-        launches = module.plan(problem_for(module, self.backend, operands, strides, given))
-        if launches is None:
+        problem = problem_for(module, self.backend, operands, strides, given)
+        floats = repr([value for value in given.values() if isinstance(value, float)])
+        if (launches := _launches(module, tuple(problem.items()), floats)) is None:
             raise NoRouteError
         return launches
 
@@ -171,11 +182,10 @@ class Planner:
             if (memory := view.owner).real is None and memory.data is None:
                 memory.real = context.empty(memory.layout)
                 self._given.append(self._view(memory))
-        used = {view.owner for step in self._steps for view in step.operands}
-        given = [view for view in self._given if view.owner in used]
-        runner, self._steps = assemble(self._steps, given).bind(context), []
-        if failed := runner([view.owner.real.address for view in given], context.stream):
-            raise CheckFailedError(failed)
+        if steps := self._steps:
+            runner, self._steps = assemble(steps, self._given).bind(context), []
+            if failed := runner([view.owner.real.address for view in self._given], context.stream):
+                raise CheckFailedError(failed)
         return [_real(view) for view in wanted]
 
     def read(self, view: View) -> np.ndarray[Any, Any]:

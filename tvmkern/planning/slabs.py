@@ -23,6 +23,7 @@ from .planner import Planner
 
 BYTES_PER_THREAD = 1 << 20
 """Of each array in a CPU's slab: in the last cache, yet enough to pay for waking the thread."""
+_WIDEST_ITEM = 8
 _ALIGNED = 16
 _LENGTH_PER_HALO, _FEWEST_BANDS = 8, 4
 """With less of either, halos and copies cost more than the cache saves."""
@@ -44,11 +45,11 @@ _Slab = tuple[tuple[int, _Span], ...]
 
 def plan(planner: Planner, outputs: Sequence[Value], known: Views, outs: Views) -> list[View]:
     """As `graphs.plan`, in slabs if the intermediates would be too large."""
-    nodes = nodes_of(outputs, known)
     largest = max(known.values(), key=lambda view: view.layout.size)
-    is_one_kernel = sum(node.kind not in ("view", "table") for node in nodes) < 2
-    is_small = largest.layout.size * 8 <= BYTES_PER_THREAD
-    if is_one_kernel or is_small or any(node.kind == "count" for node in nodes):
+    if largest.layout.size * _WIDEST_ITEM <= BYTES_PER_THREAD:
+        return graphs.plan(planner, outputs, known, outs)
+    kinds = [node.kind for node in nodes_of(outputs, known) if node.kind not in ("view", "table")]
+    if len(kinds) < 2 or "count" in kinds:
         return graphs.plan(planner, outputs, known, outs)
 
     trial = planner.nested()

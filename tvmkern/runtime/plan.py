@@ -7,12 +7,14 @@ then scratch memory), followed by those of the plan's constants.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..language.kernel import Kernel
 from ..store.module import Launches, Pointer, gatherer
+from .backend import Backend, Program
 from .context import Context, Runner
 from .layout import Layout, View
 
@@ -109,9 +111,14 @@ def _bound(action: Action, context: Context) -> Runner:
     return _iteration_runner(action, context)
 
 
+@lru_cache(maxsize=1024)
+def _program(backend: Backend, launches: Launches, watch: bool) -> Program:
+    return backend.bind(launches, watch)
+
+
 def _module_runner(run: RunModule, context: Context) -> Runner:
     watch = run.launches.checked and (run.check is not None or run.fallback is not None)
-    program, check = context.backend.bind(run.launches, watch), run.check
+    program, check = _program(context.backend, run.launches, watch), run.check
     if not watch:
         return program
     if run.fallback is None:
