@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -130,6 +131,26 @@ def test_measuring_needs_no_compiler_and_a_spent_budget_resumes(prepared, tmp_pa
     assert [str(KERNEL), "dense"] == done.stdout.splitlines()[1].split()[:2]
     assert not list((tmp_path / "tuning_progress").iterdir())
     assert not (tmp_path / "modules").exists()
+
+
+@pytest.mark.full
+def test_the_general_schedule_of_a_fused_kernel_is_tuned(tmp_path):
+    chosen = ["--op", "imor_baseline", "--dtype", "float32", "--candidates", "1"]
+    done = tune("--device", "cpu", *chosen, "--prepare", tmp_path / "kit")
+    assert done.returncode == 0, done.stderr
+    measure = ["--measure", tmp_path / "kit", "--shape", "50,300", "--log", tmp_path / "log"]
+    done = tune("--device", "cpu", *measure, TVMKERN_CACHE=str(tmp_path), TVMKERN_NO_COMPILE="1")
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"^fused_\S+ +line rows", done.stdout, re.MULTILINE)
+    assert "rejected" not in done.stdout
+
+
+def test_a_record_for_a_fused_kernel_is_used(tmp_path, monkeypatch):
+    monkeypatch.setenv("TVMKERN_CACHE", str(tmp_path))
+    target = Target("cpu", "x86-64-v3")
+    fused = next(x for x in candidates.kernels(["imor_baseline"], [], target) if x.family == "line")
+    logs.record(logs.user_log("Mine", target), [record(kernel=str(fused), regime="line rows")])
+    assert logs.tuned(fused, target, "Mine")[0] == {"line rows": {"unroll": 4}}
 
 
 def test_a_merged_log_is_used_and_explained(prepared, tmp_path):

@@ -192,11 +192,12 @@ def _record(backend: Backend, target: Target, outcome: Outcome) -> logs.Record:
 
 
 def _print(outcomes: Sequence[Outcome]) -> None:
-    print(f"{'kernel':32}{'regime':14}{'before':>11}{'after':>11}{'gain':>7}  parameters")
+    width = max((len(str(each.kernel)) for each in outcomes), default=30) + 2
+    print(f"{'kernel':{width}}{'regime':14}{'before':>11}{'after':>11}{'gain':>7}  parameters")
     for kernel, regime, _, parameters, after, before, rejected in outcomes:
         chosen = " ".join(f"{name}={value}" for name, value in parameters.items()) or "defaults"
         print(
-            f"{kernel!s:32}{regime:14}{before * 1e3:8.3f} ms{after * 1e3:8.3f} ms"
+            f"{kernel!s:{width}}{regime:14}{before * 1e3:8.3f} ms{after * 1e3:8.3f} ms"
             f"{before / after:6.2f}x  {chosen}"
         )
         for reason in rejected:
