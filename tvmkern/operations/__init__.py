@@ -1,1 +1,1 @@
-"""The public functions, by family: their signatures and documentation."""
+"""The public operations, by family. Each is one function in the tracing language."""

@@ -1,1 +1,1 @@
-"""Devices, arrays, and finding and launching modules. Nothing here imports TVM."""
+"""Devices, loading modules onto them, and running plans. Nothing here imports TVM."""
