@@ -47,6 +47,16 @@ class Node:
     def primitive(self) -> Primitive:
         return PRIMITIVES[self.op]
 
+    @property
+    def flattens(self) -> bool:
+        """Whether it is a scan over all the elements, which gives them as one line."""
+        return self.kind == "scan" and self.outputs[0].shape != self.inputs[0].shape
+
+    @property
+    def changes_axes(self) -> bool:
+        """Whether its result's axes are not its input's."""
+        return self.flattens or self.kind == "count" or self.op in RESHAPES
+
     def give(self, shape: Sequence[int], dtype: str, varies: Iterable[int] | None = None) -> Value:
         """Add an output."""
         axes = frozenset(range(-len(shape), 0) if varies is None else varies)
@@ -109,9 +119,7 @@ def halo(outputs: Sequence[Value], axis: int, known: Container[Value] = ()) -> i
 
 
 def _own_halo(node: Node, axis: int) -> int | None:
-    if node.op in RESHAPES or node.kind == "count":
-        return None
-    if node.kind == "scan" and node.outputs[0].shape != node.inputs[0].shape:  # it flattens
+    if node.changes_axes:
         return None
     if node.op == "table":
         return None if axis in node.outputs[0].varies else 0

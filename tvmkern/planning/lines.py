@@ -31,12 +31,12 @@ def plan(
     trial = planner.nested()
     first, *others = (views[x].seen_as(views[x].layout.broadcast(shape)) for x in inputs)
     first, lines = as_lines(trial, first, [along])
-    sources, strides = [first], [_strides(first.layout, first.layout, along) or ()]
-    for view in others:
-        if _strides(view.layout, first.layout, along) is None:
-            view = copy(trial, view, first.layout.compact(view.dtype))
+    sources, strides = [], []
+    for view in (first, *others):
+        while (steps := _strides(view.layout, first.layout, along)) is None:
+            view = copy(trial, view, first.layout.compact(view.dtype))  # this layout has them
         sources.append(view)
-        strides.append(_strides(view.layout, first.layout, along) or ())
+        strides.append(steps)
 
     def layout_of(value: Value) -> Layout:
         if axis in value.varies:

@@ -25,6 +25,9 @@ class Allocation:
     data: np.ndarray[Any, Any] | None = None
     """A constant's values."""
 
+    def is_filled_by(self, view: View) -> bool:
+        return view.address == self.address and view.layout.nbytes == self.layout.nbytes
+
 
 class Pending(NamedTuple):
     """A step whose operands have no memory yet."""
@@ -92,9 +95,8 @@ def _hosts(
 
 def _fills(view: View, out: View) -> bool:
     """Whether a view is all of its memory, and would lie exactly on `out` if moved there."""
-    is_whole = view.address == view.owner.address and view.layout.nbytes == view.owner.layout.nbytes
     is_alike = view.layout[:2] == out.layout[:2] and ITEMSIZE[view.dtype] == ITEMSIZE[out.dtype]
-    return is_whole and is_alike and (out.address - view.address) % 16 == 0
+    return view.owner.is_filled_by(view) and is_alike and (out.address - view.address) % 16 == 0
 
 
 def _shared_blocks(uses: Sequence[Sequence[Allocation]]) -> tuple[dict[Allocation, int], list[int]]:

@@ -141,8 +141,7 @@ class Planner:
             return (
                 self.has_run and memory.address >= _FIRST_ADDRESS and view.layout == memory.layout
             )
-        is_whole = view.address == memory.address and view.layout.nbytes == memory.layout.nbytes
-        return memory.data is None and is_whole and view.layout.is_dense
+        return memory.data is None and memory.is_filled_by(view) and view.layout.is_dense
 
     # Steps
 

@@ -11,8 +11,7 @@ from .planner import Planner
 
 
 def plan(planner: Planner, node: Node, x: View, out: View | None) -> list[View]:
-    result = node.outputs[0].dtype
-    flattens = node.outputs[0].shape != node.inputs[0].shape
+    result, flattens = node.outputs[0].dtype, node.flattens
     layout = Layout.dense((x.layout.size,), result) if flattens else x.layout.compact(result)
     # A signed sum that keeps its width wraps to the same bits as an unsigned one.
     bits = dtypes.unsigned(result) if result in dtypes.INTEGERS else result

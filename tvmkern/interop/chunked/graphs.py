@@ -13,7 +13,7 @@ import dask.array as da
 import numpy as np
 
 from ...language import dtypes
-from ...language.graph import RESHAPES, Node, Value, halo, nodes_of
+from ...language.graph import Node, Value, halo, nodes_of
 from ..tasks import Call
 from . import counts, overlaps, reductions, scans, views
 from .blocks import Lazy, is_split
@@ -43,18 +43,13 @@ def _evaluate(call: Call, outputs: Sequence[Value], inputs: Mapping[Value, Lazy]
         if node.kind not in _RULES:
             continue
         axes = {axis - len(node.inputs[0].shape) for axis in node.axes}
-        if _changes_axes(node) or (axes - whole) & _split_axes(known.values()):
+        if node.changes_axes or (axes - whole) & _split_axes(known.values()):
             (x,) = _by_chunks(call, node.inputs, known)
-            if _changes_axes(node) or is_split(x, node.axes):
+            if node.changes_axes or is_split(x, node.axes):
                 known.update(zip(node.outputs, _RULES[node.kind](call, node, x), strict=True))
             else:  # it is computed apart from the array that is split there
                 _by_chunks(call, node.outputs, known)
     return _by_chunks(call, outputs, known)
-
-
-def _changes_axes(node: Node) -> bool:
-    flattens = node.kind == "scan" and node.outputs[0].shape != node.inputs[0].shape
-    return flattens or node.kind == "count" or node.op in RESHAPES
 
 
 def _whole_axes(nodes: Iterable[Node]) -> set[int]:
