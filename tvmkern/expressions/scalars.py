@@ -6,6 +6,7 @@ import numpy as np
 import tvm_ffi
 from tvm import te, tirx
 
+from ..language.dtypes import working_type
 from . import generic
 from .generic import Expr as Expr
 from .generic import bits as bits
@@ -17,7 +18,6 @@ from .generic import like as like
 from .generic import magnitude as magnitude
 
 select = tirx.Select
-_HALVES = ("float16", "bfloat16")
 
 for _kind in (tvm_ffi.Object, tvm_ffi.ObjectConvertible):
     generic.dtype_of.register(_kind, lambda value: str(value.ty.dtype))
@@ -34,7 +34,7 @@ for _kind in (tvm_ffi.Object, tvm_ffi.ObjectConvertible):
 
 def working(dtype: str) -> str:
     """The type in which values of `dtype` are computed with."""
-    return "float32" if dtype in _HALVES else "uint8" if dtype == "bool" else dtype
+    return "uint8" if dtype == "bool" else working_type(dtype)
 
 
 def widen(value: Expr) -> Expr:

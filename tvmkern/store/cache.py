@@ -38,6 +38,7 @@ def _source_digest(kind: str) -> str:
     folders = ("builder", "forms", "general", templates)
     patterns = [
         "language/kernel.py",
+        "language/dtypes.py",
         "expressions/*.py",
         "schedules/*.py",
         *(f"schedules/{f}/**/*.py" for f in folders),
