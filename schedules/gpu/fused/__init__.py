@@ -1,0 +1,24 @@
+"""Fused lines on a GPU: a team of threads takes a line through every stage."""
+
+from __future__ import annotations
+
+from ...builder.formula import INNER
+from ...builder.kernel import Route
+from ...fused.program import Program
+from ...parameters import Settings
+from ..workgroup import GpuDialect
+from . import resident, streaming
+
+_LONG_COLUMNS = 256
+"""From this length on, too few columns fit a workgroup's registers for whole memory accesses."""
+
+
+def routes(
+    dialect: GpuDialect, program: Program, settings: Settings, rest: list[Route]
+) -> list[Route]:
+    """`rest` are the general schedule's, which serve the long lines if nothing is kept."""
+    on_chip = resident.routes(dialect, program, settings)
+    if not rest:
+        return [*on_chip, streaming.route(dialect, program, settings["streaming"])]
+    columns, is_wide = rest[-1], (INNER >= 16) & (program.longest_pass >= _LONG_COLUMNS)
+    return [Route(columns.regime, is_wide & columns.when, columns.launches), *on_chip, *rest]
