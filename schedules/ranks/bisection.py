@@ -1,0 +1,127 @@
+"""Selecting by bisection, for a line that stays in cache or in registers.
+
+Each pass counts the terms up to a pivot, and finds the nearest term on either side of it. So it
+has no branch and moves no element, and the lanes or threads that share a line need only merge
+three values. The pivot halves the range of keys that is left, and the range then shrinks to the
+terms in it: that takes about log2(n) passes, fewer with ties, and never more than a key has bits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tvm import tirx
+
+from ..builder.formula import Size
+from ..builder.instantiate import instantiate
+from ..builder.kernel import Cell, Cells, KernelBuilder
+from ..builder.values import (
+    Expr,
+    cast,
+    const,
+    dtype_of,
+    equal,
+    itemsize,
+    larger,
+    limit,
+    select,
+    smaller,
+    splat,
+)
+from .keys import from_key, like, to_key
+
+if TYPE_CHECKING:
+    from ..fused.machine import Machine, Place, Read
+
+_MAX_RANK = 2**31 - 2
+"""Longer lines than any that is bisected."""
+
+
+@dataclass(frozen=True)
+class _Plain:
+    """A combiner that is one instruction."""
+
+    node: Callable[[Expr, Expr], Expr]
+    dtype: str
+
+    @property
+    def dtypes(self) -> Sequence[str]:
+        return [self.dtype]
+
+    @property
+    def is_sum(self) -> bool:
+        return self.node is tirx.Add
+
+    def identity(self, k: KernelBuilder, lanes: int = 1) -> list[Expr]:
+        nothing = limit(self.dtype, largest=self.node is tirx.Min)
+        return [splat(instantiate(k, [const(0, self.dtype) if self.is_sum else nothing])[0], lanes)]
+
+    def join(self, k: KernelBuilder, first: Expr, second: Expr) -> Expr:
+        return k.let(self.node(first, second))
+
+
+class Bisection:
+    """It takes one pass to find the range of a line's terms, which then serves for any rank."""
+
+    def __init__(self, machine: Machine, dtype: str, length: Size, term: Read) -> None:
+        self._machine, self._dtype, self._length, self._term = machine, dtype, length, term
+        self._combiners = [_Plain(tirx.Max, dtype), _Plain(tirx.Min, dtype)]
+        k = machine.k
+        self._ends = lowest, highest = [each.identity(k)[0] for each in self._combiners]
+
+        def numbers(place: Place) -> list[Expr]:
+            value = term(place)
+            if "float" not in dtype:
+                return [value, value]
+            is_nan = k.dialect.is_nan(value)
+            return [select(is_nan, lowest, value), select(is_nan, highest, value)]
+
+        self._greatest, self._least = machine.combine(self._combiners, length, numbers)
+
+    def _around(self, pivot: Expr) -> list[Expr]:
+        """The nearest term up to the pivot, the nearest above it, and how many are up to it."""
+        lowest, highest = self._ends
+
+        def sides(place: Place) -> list[Expr]:
+            value, bound = self._term(place), splat(pivot, place.lanes)
+            is_under = self._machine.k.let(tirx.LE(value, bound))
+            return [
+                select(is_under, value, lowest),
+                select(tirx.GT(value, bound), value, highest),
+                cast("int32", is_under),
+            ]
+
+        combiners = [*self._combiners, _Plain(tirx.Add, "int32")]
+        return self._machine.combine(combiners, self._length, sides)
+
+    def select(self, rank: Expr) -> list[Expr]:
+        """The term of a rank, and that of the next."""
+        machine, k, greatest = self._machine, self._machine.k, self._greatest
+        rank = splat(rank, machine.lanes)
+        rank = k.let(cast("int32", smaller(larger(rank, like(rank, 0)), like(rank, _MAX_RANK))))
+        keys = Cells(k, [to_key(k, self._least), to_key(k, greatest)])
+        found, most_passes = Cells(k, [greatest, greatest]), 8 * itemsize(self._dtype)
+        passes = Cell(k, const(0, "int32"))
+        with machine.counted(most_passes), k.repeat_while(passes, most_passes) as done:
+            low, high = keys.get()
+            middle = k.let(k.let(low & high) + k.let(k.let(low ^ high) >> like(low, 1)))
+            under, over, count = self._around(from_key(k, middle, self._dtype))
+
+            is_open = k.let(low < high)
+            is_under = k.let(tirx.And(is_open, rank < count))
+            is_over = k.let(tirx.And(is_open, count <= rank))
+            is_cut = k.let(tirx.And(is_open, equal(count - like(count, 1), rank)))
+            following = select(is_cut, smaller(over, greatest), under)
+            pairs = zip([under, following], found.get(), strict=True)
+            found.set([k.let(select(is_under, new, old)) for new, old in pairs])
+
+            # Terms may compare as equal and yet have other keys, as 0.0 and -0.0 do.
+            beyond = k.let(middle + cast(dtype_of(middle), is_open))
+            high = k.let(select(is_under, smaller(to_key(k, under), middle), high))
+            low = select(is_over, larger(to_key(k, over), beyond), low)
+            low = k.let(select(is_cut, high, low))
+            keys.set([low, high])
+            passes.set(select(machine.anywhere(low < high), done + 1, most_passes))
+        return found.get()
