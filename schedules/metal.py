@@ -7,10 +7,10 @@ from tvm.target import Target
 
 from .builder.kernel import KernelBuilder, sequence
 from .builder.values import Expr, reinterpret
-from .gpu import FAMILIES
+from .gpu import FAMILIES, fused, radix
 from .gpu.workgroup import GpuDialect
 
-__all__ = ["FAMILIES", "dialect"]
+__all__ = ["FAMILIES", "dialect", "fused", "radix"]
 
 
 class MetalDialect(GpuDialect):

@@ -49,6 +49,7 @@ _GPU_COUNTS = {
 _GPU_SCAN = {"threads": _THREADS, "items": _ITEMS, "waves": (8, 4, 16, 32)}
 
 _GPU: Mapping[str, Space] = {
+    "box": {"tiles": {"threads": (128, 96, 160), "rows": (95, 63, 79), "loads": (32, 16, 48)}},
     "elementwise": {
         "dense": {"threads": _THREADS, "vector": _VECTOR, "unroll": (2, 1, 4)},
         "strided": {"threads": _THREADS},
@@ -56,6 +57,15 @@ _GPU: Mapping[str, Space] = {
     "line": {
         "line rows": {"threads": (32, 64, 128), "unroll": (8, 4, 2)},
         "line columns": {"threads": (512, 256, 1024), "width": (16, 8, 32), "unroll": (8, 4, 2)},
+        "resident rows": {"threads": (128, 64, 256), "items": (33, 17, 9)},
+        "resident": {"threads": (512, 256, 1024), "items": (33, 17, 9)},
+        "streaming": {"threads": (256, 512), "items": (15, 7), "waves": (4, 2, 8)},
+        "radix": {"threads": _THREADS, "unroll": (8, 4, 16), "waves": (6, 3, 12, 24)},
+    },
+    "median": {
+        "short": {"threads": _THREADS, "items": (4, 2, 8)},
+        "registers": {"threads": (128, 64, 256), "waves": (8, 4, 16)},
+        "sliding": {"threads": (64, 32, 128), "waves": (16, 8, 32)},
     },
     "reduction": {
         "quads": {"threads": _THREADS, "unroll": (8, 4, 16)},
@@ -108,12 +118,19 @@ _PREFETCH = (4096, 0, 1024, 8192)
 _NEAR = (512, 0, 1024, 2048)
 """The same, in each of several streams."""
 
+_CPU_BOX = {"unroll": (2, 1, 4), "strip": (4096, 1024, 2048, 8192)}
+
 _CPU: Mapping[str, Space] = {
+    "box": {"tall": _CPU_BOX, "low": _CPU_BOX},
     "elementwise": {"dense": {"unroll": (4, 2, 1), "prefetch": (0, 1024, 4096)}, "strided": {}},
     "line": {
         "line rows": {"unroll": (2, 1, 4), "prefetch": (0, 1024, 4096)},
-        "line columns": {"unroll": (2, 1, 4), "prefetch": (256, 0, 128, 512)},
+        "line columns": {"unroll": (2, 1, 4), "rows_ahead": (16, 8, 32, 0)},
+        "kept rows": {"unroll": (2, 1, 4), "prefetch": (4096, 0, 1024)},
+        "interleaved": {"unroll": (2, 1, 4)},
+        "radix": {"prefetch": _PREFETCH},
     },
+    "median": {"short": {"unroll": (1, 2), "prefetch": _PREFETCH}, "sliding": {"unroll": (1, 2)}},
     "reduction": {
         "short": {"unroll": (1, 2), "prefetch": _PREFETCH},
         "many rows": {"unroll": (4, 8), "prefetch": _NEAR},

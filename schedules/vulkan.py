@@ -4,18 +4,37 @@ from __future__ import annotations
 
 from functools import partial
 
+from tvm import tirx
 from tvm.target import Target
 
 from .builder import halves
 from .builder.kernel import KernelBuilder
-from .builder.values import Expr
-from .gpu import FAMILIES
+from .builder.values import Expr, dtype_of
+from .gpu import FAMILIES, fused, radix
 from .gpu.workgroup import GpuDialect
 
-__all__ = ["FAMILIES", "dialect"]
+__all__ = ["FAMILIES", "dialect", "fused", "radix"]
 
 
 class VulkanDialect(GpuDialect):
+    def opaque(self, k: KernelBuilder, value: Expr) -> Expr:
+        """Lavapipe folds `x * 0.0` and `x / 0.0` to 0.
+
+        Mesa 22 also finds `int64_t(x) < 0` false for every narrower `x`.
+        """
+        return k.hidden(value) if self.warp == 1 or "int" in dtype_of(value) else value
+
+    def mask(self, k: KernelBuilder, value: Expr) -> Expr:
+        """Lavapipe compiles with LLVM, so `CpuDialect.mask` holds for the modules that it runs."""
+        return k.hidden(value) if self.warp == 1 else value
+
+    def magnitude_mask(self, k: KernelBuilder, value: Expr) -> Expr:
+        """NVIDIA's driver would take the absolute value instead, which keeps a NaN's sign."""
+        return k.hidden(value) if self.warp > 1 else value
+
+    def unlikely(self, condition: Expr) -> Expr:
+        return tirx.call_pure_extern("bool", "tk_unlikely", condition)
+
     def to_float16(self, k: KernelBuilder, value: Expr) -> Expr:
         """In integer arithmetic, since a driver's own conversion may round towards zero."""
         return halves.to_float16(k, value)

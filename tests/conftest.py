@@ -34,6 +34,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "full: exhaustive or emulated; runs only with --full")
     config.addinivalue_line("markers", "smoke: runs on an emulated device even without --full")
     config.addinivalue_line("markers", "large: needs about 10 GiB; runs only with --large")
+    config.addinivalue_line("markers", "posix: needs fork, signals, links or file modes")
     config.addinivalue_line("markers", "sanitize: a quick sample of each family and regime")
 
 
@@ -58,6 +59,8 @@ def pytest_collection_modifyitems(config, items):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("large") and not item.config.getoption("--large"):
         pytest.skip("needs --large")
+    if item.get_closest_marker("posix") and os.name != "posix":
+        pytest.skip("needs Linux or macOS")
 
 
 def _present():

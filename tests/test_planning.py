@@ -8,7 +8,7 @@ from tvmkern import dispatch
 from tvmkern.language.definition import ArrayType, Definition, Operand
 from tvmkern.language.graph import halo
 from tvmkern.operations.operation import definition_of, operation
-from tvmkern.planning import slabs
+from tvmkern.planning import lines, slabs
 
 
 def traced(function, shape=(50, 60), dtype="float32", **options):
@@ -50,7 +50,7 @@ def test_dtypes_are_numpys(a, b):
 
 
 def test_what_cannot_be_traced_is_refused():
-    for body in (lambda x: x if x > 0 else -x, np.arctan, np.sort):
+    for body in (lambda x: x if x > 0 else -x, np.arcsinh, np.sort):
 
         def function(x: Operand, body=body):
             return body(x)
@@ -100,7 +100,22 @@ def test_an_out_over_the_input_does_not_take_the_plan_of_one_beside_it():
     assert tk.moving_max(x, 5, out=x).tolist() == wanted.tolist()
 
 
-def test_a_last_map_works_in_place():
+@pytest.fixture
+def stage_by_stage(monkeypatch):
+    """As for lines that are too long to fuse."""
+    monkeypatch.setattr(lines, "_LONGEST", 0)
+    monkeypatch.setattr(dispatch, "_plans", {})
+
+
+@pytest.mark.parametrize(
+    "function", [tk.white_tophat, tk.mor_baseline, tk.imor_baseline, tk.rolling_ball_baseline]
+)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_baseline_is_one_launch(function, axis):
+    assert tk.explain(function, np.ones((1000, 1015), np.float32), 101, axis).passes == 1
+
+
+def test_a_last_map_works_in_place(stage_by_stage):
     x = np.ones((3000, 1000), np.float32)
     assert plan_of(tk.white_tophat, x, 5).scratch == ()
     assert plan_of(tk.white_tophat, x[:9], 5).scratch == ()
@@ -109,13 +124,13 @@ def test_a_last_map_works_in_place():
 
 @pytest.mark.parametrize("function", [tk.mor_baseline, tk.imor_baseline, tk.rolling_ball_baseline])
 @pytest.mark.parametrize("axis", [0, 1, 2])
-def test_intermediates_stay_within_their_bound(function, axis):
+def test_intermediates_stay_within_their_bound(function, axis, stage_by_stage):
     x = np.broadcast_to(np.float32(1), (301, 1001, 303))
     assert sum(plan_of(function, x, 5, axis).scratch) <= x.size * 4 // 20 + (16 << 20)
 
 
 @pytest.mark.parametrize("function", [tk.mor_baseline, tk.imor_baseline, tk.rolling_ball_baseline])
-def test_slabs_change_no_result(function, monkeypatch):
+def test_slabs_change_no_result(function, stage_by_stage, monkeypatch):
     x = np.random.default_rng(0).random((5, 37, 43), np.float32)
     for image in (x, x.transpose(2, 0, 1), x[::-1, 3:]):
         for axis in range(3):

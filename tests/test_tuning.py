@@ -9,11 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from tvmkern import system
 from tvmkern.language.kernel import Kernel
+from tvmkern.planning.planner import problem_for
+from tvmkern.runtime import devices, loading
+from tvmkern.schedules import parameters as declared
 from tvmkern.store import logs
 from tvmkern.store.module import Module
 from tvmkern.store.targets import Target
-from tvmkern.tuning import candidates, kit, meter, search
+from tvmkern.tuning import candidates, kit, meter, search, trial, workloads
 from tvmkern.tuning.workloads import Workload
 
 KERNEL = Kernel("saturating_add", "uint8", "uint8")
@@ -95,7 +99,7 @@ def test_a_winner_must_beat_the_default_again_by_more_than_the_noise(replies, wi
     assert bool(outcome.rejected) == isinstance(replies[-1], str)
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="plants x86 instructions")
+@pytest.mark.skipif(system.machine() != "x86-64", reason="plants x86 instructions")
 def test_candidates_that_crash_hang_or_write_nothing_are_survived(prepared, tmp_path, monkeypatch):
     default = kit.read(prepared)[1][KERNEL][0].path
     module = Module.decode(default.read_bytes())
@@ -141,8 +145,100 @@ def test_the_general_schedule_of_a_fused_kernel_is_tuned(tmp_path):
     measure = ["--measure", tmp_path / "kit", "--shape", "50,300", "--log", tmp_path / "log"]
     done = tune("--device", "cpu", *measure, TVMKERN_CACHE=str(tmp_path), TVMKERN_NO_COMPILE="1")
     assert done.returncode == 0, done.stderr
-    assert re.search(r"^fused_\S+ +line rows", done.stdout, re.MULTILINE)
+    assert re.search(r"^fused_\S+ +(kept|line) rows", done.stdout, re.MULTILINE)
     assert "rejected" not in done.stdout
+
+
+ANALYSIS = """
+import numpy as np
+import tvmkern as tk
+
+print("a module may print")
+
+def snv(y, low):
+    return (y[low:] - y.mean()) / y.std()
+
+@tk.kernel
+def peaks(y, window=5):
+    return np.argmax(tk.white_tophat(y, window))
+"""
+
+
+@pytest.fixture
+def analysis(tmp_path, monkeypatch):
+    (tmp_path / "tuned_analysis.py").write_text(ANALYSIS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    return "tuned_analysis"
+
+
+@pytest.mark.full
+def test_a_users_kernel_is_tuned_and_its_record_is_used(analysis, tmp_path):
+    cache = {"TVMKERN_CACHE": str(tmp_path / "cache")}
+    chosen = ["--op", f"{analysis}:snv", "--set", "low=3", "--dtype", "float32"]
+    done = tune("--device", "cpu", *chosen, "--candidates", "1", "--prepare", "kit", **cache)
+    assert done.returncode == 0, done.stderr
+    done = tune("--device", "cpu", "--measure", "kit", "--shape", "50,300", "900,20", **cache)
+    assert done.returncode == 0, done.stderr
+    assert "rejected" not in done.stdout
+    (name, regime), (_, other) = re.findall(r"^(fused_\S+) +(\D+?) +\d", done.stdout, re.MULTILINE)
+    assert (regime[-4:], other) == ("rows", "interleaved")
+
+    target = str(kit.read(tmp_path / "kit")[0].hardware)
+    Path("log").write_text(json.dumps(record(target=target, kernel=name, regime=regime)))
+    assert tune("--merge", "log", **cache).returncode == 0
+    code = (
+        f"import numpy as np, tvmkern as tk, {analysis}\n"
+        f"plan = tk.explain(tk.kernel({analysis}.snv), np.ones((9, 500), np.float32), 7)\n"
+        "assert plan.tuned; print(plan)"
+    )
+    done = python("-c", code, **cache)
+    assert "unroll=4" in done.stdout, done.stderr
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("op", ["white_tophat", "{}:peaks"])
+def test_the_default_workloads_reach_every_regime_of_a_fused_kernel(analysis, device, op):
+    backend = devices.resolve(device)
+    chosen = candidates.kernels([op.format(analysis)], ["float32"], backend.targets[0])
+    ((kernel, origin),) = chosen.items()
+    module, reached = loading.find(kernel, backend)[0], set()
+    for load in workloads.defaults(kernel, "cpu"):
+        if launch := trial._captured(backend, kernel, origin, load):
+            # As on hardware: a software driver has no route for so many long lines.
+            problem = problem_for(module, backend, *launch) | {"units": 132, "emulated": False}
+            reached.add(getattr(module.plan(problem), "regime", None))
+    # An operation is cut into its stages before its lines are long enough to stream.
+    spared = {"line rows", "line columns", "radix", *["streaming"] * (":" not in op)}
+    assert reached >= declared.space(backend.kind, "line").keys() - spared
+
+
+def test_the_median_of_a_long_line_tunes_radix_selection():
+    backend, long = devices.resolve("cpu"), Workload((1 << 20,), 0)
+    chosen = candidates.kernels(["median"], ["float32"], backend.targets[0], loads=[long])
+    (kernel,) = (k for k in chosen if [row.op for row in k.graph.rows][2:] == ["rank"])
+    module, launch = (
+        loading.find(kernel, backend)[0],
+        trial._captured(backend, kernel, chosen[kernel], long),
+    )
+    assert module.plan(problem_for(module, backend, *launch)).regime == "radix"
+
+
+@pytest.mark.parametrize("op", ["opening", "moving_max"])
+def test_a_window_is_tuned_as_a_box_too(op):
+    backend = devices.resolve("cpu")
+    chosen = candidates.kernels([op], ["uint16"], backend.targets[0])
+    (kernel,) = (each for each in chosen if each.family == "box")
+    assert workloads.operation_for(kernel, "cpu") == chosen[kernel]
+    for load in workloads.defaults(kernel, "cpu"):
+        assert trial._captured(backend, kernel, chosen[kernel], load)
+
+
+def test_the_stages_of_lines_too_long_to_fuse_are_tuned():
+    long, target = Workload((4, 100_000), -1), Target("cpu", "aarch64")
+    (fused,) = candidates.kernels(["white_tophat"], ["float32"], target)
+    found = candidates.kernels(["white_tophat"], ["float32"], target, loads=[long])
+    assert [kernel.op for kernel in found] == [fused.op, "opening", "subtract"]
 
 
 def test_a_record_for_a_fused_kernel_is_used(tmp_path, monkeypatch):
@@ -155,7 +251,7 @@ def test_a_record_for_a_fused_kernel_is_used(tmp_path, monkeypatch):
 
 def test_a_merged_log_is_used_and_explained(prepared, tmp_path):
     source, cache = tmp_path / "measured.jsonl", str(tmp_path / "cache")
-    source.write_text(json.dumps(record(target=str(kit.read(prepared)[0]))))
+    source.write_text(json.dumps(record(target=str(kit.read(prepared)[0].hardware))))
     assert tune("--merge", source, TVMKERN_CACHE=cache).returncode == 0
     code = (
         "import numpy as np, tvmkern as tk; x = np.full(999, 200, np.uint8)\n"

@@ -1,7 +1,9 @@
 """Finding Vulkan devices, and what happens when something is missing."""
 
 import json
+import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -37,9 +39,10 @@ def hide(monkeypatch, hardware, *features):
 
 def test_missing_package():
     message = run("sys.modules['vulkan'] = None" + ASK_FOR_VULKAN)
-    assert "the package vulkan is not installed; run: pip install 'tvmkern[vulkan]'" in message
+    assert re.search(r"package vulkan is not installed; run: pip install .tvmkern\[vulkan", message)
 
 
+@pytest.mark.posix
 def test_missing_loader(hardware):
     no_loader = """
 import _cffi_backend
@@ -109,3 +112,36 @@ def test_a_portability_driver_is_listed(hardware, tmp_path):
     (path := tmp_path / "icd.json").write_text(json.dumps(manifest))
     script = "print(tk.asarray(np.uint8([7]), 'vulkan').numpy())"
     assert run(script, VK_DRIVER_FILES=str(path), VK_ICD_FILENAMES=str(path)) == "[7]\n"
+
+
+@pytest.mark.parametrize(
+    ("families", "expected"),
+    [
+        ([(0b1111, 16), (0b1100, 2), (0b1110, 8), (0b101100, 7)], ((1, 0), (1, 1))),
+        ([(0b111, 1), (0b100100, 1), (0b100, 1)], ((2, 0),)),
+        ([(0b111, 1), (0b110, 4)], ()),
+    ],
+)
+def test_only_queues_that_just_copy_are_taken_for_transfers(hardware, families, expected):
+    described = [SimpleNamespace(queueFlags=flags, queueCount=count) for flags, count in families]
+    assert hardware.transfer_queues(described) == expected
+
+
+def test_transfer_queues_are_opened_and_share_the_buffers(hardware, monkeypatch):
+    from tvmkern.runtime.vulkan import driver, memory
+
+    def asked(ctype, name, handle, info, *_):
+        if name == "vkCreateDevice":
+            queues = info.pQueueCreateInfos[0 : info.queueCreateInfoCount]
+            raise LookupError([(each.queueFamilyIndex, each.queueCount) for each in queues])
+        families = info.pQueueFamilyIndices[0 : info.queueFamilyIndexCount]
+        raise LookupError(info.sharingMode, sorted(families))
+
+    card = backend().hardware._replace(queue_family=0, transfer_queues=((1, 0), (1, 1)))
+    buffers = memory.Memory(None, card)
+    for module in (hardware, driver):
+        monkeypatch.setattr(module, "get", asked)
+    with pytest.raises(LookupError, match=re.escape("[(0, 1), (1, 2)]")):
+        card.open()
+    with pytest.raises(LookupError, match=re.escape("(1, [0, 1])")):
+        buffers.buffer(64, memory.DEVICE_LOCAL)

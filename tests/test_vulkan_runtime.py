@@ -42,7 +42,17 @@ assert small.numpy().tolist() == [32767, 995]
 pieces = np.arange(3_000_000, dtype=np.uint32)
 assert (tk.asarray(pieces, "vulkan").numpy() == pieces).all()
 from tvmkern.runtime.devices import resolve
-resolve("vulkan").opened.pool.release()
+opened = resolve("vulkan").opened
+if not opened._hardware.transfer_queues:  # its one queue stands in, so one thread must do
+    os.environ["TVMKERN_NUM_THREADS"] = "1"
+    own = opened._hardware.queue_family, 0
+    opened._hardware = opened._hardware._replace(transfer_queues=(own,))
+    resolve("vulkan").overlaps_copies = True
+tk.interop.pieces.OVERLAPPED_BYTES = 1 << 20
+rows = np.resize(host, (31, 40000))
+np.testing.assert_allclose(tk.cumsum(rows, 1, device="vulkan"), rows.astype(float).cumsum(1), 1e-5)
+assert opened._side_staging
+opened.pool.release()
 
 print("and now a mistake", flush=True)
 from tvmkern.runtime.vulkan.driver import create
@@ -164,6 +174,7 @@ def test_threads_keep_their_own_results_and_flags():
         list(pool.map(work, range(16)))
 
 
+@pytest.mark.posix
 def test_process_is_left_as_it_was_and_a_fork_is_refused():
     script = """
 import ctypes, signal, subprocess

@@ -6,7 +6,6 @@ alike. One on plain arrays, with no `out` or `device`, finds its plan before any
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
@@ -14,12 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from . import system
 from ._errors import BundleError, DeviceError, KernelNotBuiltError, warn
 from .arrays import tensors
 from .arrays.array import Array, check_dtype
-from .arrays.operands import VisitContext, adopt, backend_for, gather, home_of
+from .arrays.operands import VisitContext, adopt, backend_for, gather, home_of, with_shared_lines
 from .language import dtypes
-from .language.definition import PLACEMENT, ArrayType, Definition, Trace
+from .language.arguments import shares_memory
+from .language.definition import PLACEMENT, ArrayType, Definition, Trace, alone
 from .planning import calls, copies
 from .planning.planner import CheckFailedError, Modules, Planner, check_out
 from .runtime import devices, loading
@@ -32,22 +33,32 @@ from .store import advice
 
 Route = Callable[[Sequence[Any], Mapping[str, Any], Hashable], Any]
 """Makes a call that has no cached plan. It is given the key under which to leave one, or None."""
+Compiling = Callable[[Sequence[Any], Mapping[str, Any]], Any]
+"""Makes a call inside `torch.compile`."""
 
+_modules = sys.modules
 _MAX_PLANS = 4096
+_LONGEST_KEY = 1 << 18
+"""In bytes, the largest array of coefficients by whose values a plan is kept."""
 _PLAIN = (int, float, str, type(None), type, np.dtype)
+_EXACT = {bool, str, type(None), np.int32, np.int64}
+"""Two of one such type that are equal are the same option."""
+_FLOATS = {np.float32, np.float64}
 
 
 _plans: dict[Hashable, Any] = {}
 """A `BoundPlan` by the views of a call's operands; a `Repeat` by the operands themselves."""
-os.register_at_fork(after_in_child=_plans.clear)
+system.after_fork(_plans.clear)
 
 
-def repeating(definition: Definition, route: Route) -> Callable[..., Any]:
+def repeating(definition: Definition, route: Route, compiling: Compiling) -> Callable[..., Any]:
     """The function that users call. It runs for every small call, so it spares every step that
     Python would charge for."""
     count, ndarray = len(definition.operands), np.ndarray
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if "torch" in _modules and tensors.is_compiling():
+            return compiling(args, kwargs)
         options = args[count:]
         key: Any = definition
         if options or kwargs:  # their types count too, since `axis=1.0` equals `axis=1`
@@ -81,6 +92,54 @@ def repeating(definition: Definition, route: Route) -> Callable[..., Any]:
     return call
 
 
+def repeating_kernel(
+    definition: Definition, route: Route, compiling: Compiling
+) -> Callable[..., Any]:
+    """As `repeating`, for a user's kernel, any of whose arguments may be an array.
+
+    It takes the arguments as a tuple and a dict.
+    """
+    ndarray = np.ndarray
+
+    def call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if "torch" in _modules and tensors.is_compiling():
+            return compiling(args, kwargs)
+        key: Any = (definition, *kwargs) if kwargs else definition
+        values = (*args, *kwargs.values()) if kwargs else args
+        addresses = []
+        for x in values:
+            kind = type(x)
+            if kind is ndarray and (shape := x.shape):
+                addresses.append(address := address_of(x))
+                key = (key, shape, x.strides, x.dtype, address & 7)
+            elif kind is int:
+                key = (key, x)
+            elif kind is float:  # -0.0 equals 0.0, and NaN nothing
+                key = (key, kind, x if x and x == x else x.hex())
+            elif kind is Array:
+                view = x._view
+                addresses.append(address := view.address)
+                key = (key, view.backend, view.layout, address & 15)
+            elif kind in _EXACT or (kind in _FLOATS and x and x == x):
+                key = (key, kind, x)
+            elif found := _fingerprint(x):
+                addresses.append(address := found[0])
+                key = (key, found[1], address & 15)
+            elif isinstance(x, list):
+                return route(args, kwargs, None)
+            else:
+                try:
+                    key = (key, kind, _frozen(x[()] if kind is ndarray else x))
+                except TypeError:
+                    return route(args, kwargs, None)
+        repeat: Repeat | None = _plans.get(key)
+        if repeat and (result := repeat(addresses, values)) is not MISSED:
+            return result
+        return route(args, kwargs, key)
+
+    return call
+
+
 def _types(values: Sequence[Any]) -> tuple[Any, ...]:
     return (*[(*map(type, each),) if type(each) is tuple else type(each) for each in values],)
 
@@ -100,8 +159,10 @@ def _fingerprint(x: Any) -> tuple[int, tuple[Any, ...]] | None:
 
 
 def _frozen(option: Any) -> tuple[Any, ...]:
-    """What an option is, exactly. Raises `TypeError` for one that may change, such as an array."""
-    if type(option) in (tuple, list):
+    """What an option is, exactly. Raises `TypeError` for one of which that is not known."""
+    if type(option) is np.ndarray and option.dtype.kind in "biuf" and option.nbytes <= _LONGEST_KEY:
+        return np.ndarray, option.shape, option.dtype, option.tobytes()
+    if isinstance(option, tuple | list):
         return type(option), *map(_frozen, option)
     if isinstance(option, float | np.generic):  # -0.0 equals 0.0, and NaN nothing
         return type(option), np.asarray(option).tobytes()
@@ -126,13 +187,18 @@ class _Call:
         self.arrays, self.options = definition.bind(args, kwargs)
         self.out, self.device, _ = (self.options.pop(name, None) for name in PLACEMENT)
         self.operands = [adopt(x) for x in self.arrays.values()]
+        if definition.is_kernel or definition.optional_arrays:
+            self.operands = with_shared_lines(self.operands)
         is_on_host = home_of(self.operands).view.backend.kind == "cpu"
         if devices.is_open_choice(self.device) and is_on_host:
             self.device = str(devices.best(self._can_run))
 
     def trace(self, views: Sequence[View]) -> Trace:
         types = (ArrayType(view.shape, view.dtype, view.layout.order) for view in views)
-        return self.definition.trace(dict(zip(self.arrays, types, strict=True)), self.options)
+        trace = self.definition.trace(dict(zip(self.arrays, types, strict=True)), self.options)
+        if self.out is not None and trace.assemble is not alone:
+            raise TypeError(f"out is for a single result, but {self.definition.name} gives a tuple")
+        return trace
 
     def dry_run(self, backend: Backend) -> LaunchPlan:
         """Nothing is allocated, moved or run, and whatever depends on the data is as for zeros."""
@@ -159,9 +225,12 @@ class _Call:
         """The error for a missing module, in the terms of this call."""
         if (miss := advice.miss_of(error)) is None:
             return error
-        asked = [self.options["dtype"]] if self.options.get("dtype") is not None else []
+        is_kernel = self.definition.is_kernel
+        asked = [] if is_kernel or self.options.get("dtype") is None else [self.options["dtype"]]
         types = [*(each.view.dtype for each in self.operands), *map(dtypes.name_of, asked)]
-        return miss._replace(op=self.definition.name, dtypes=types).error()
+        function = self.definition.name_for_building(self.arrays)
+        op = function or self.definition.name
+        return miss._replace(op=op, dtypes=types, is_users=bool(function)).error()
 
     def run(
         self, context: Context, views: Sequence[View], out: View | None = None
@@ -187,9 +256,17 @@ class _Call:
 
 
 def call(
-    definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any], key: Hashable = None
+    definition: Definition,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    key: Hashable = None,
+    *,
+    downloads: bool = True,
 ) -> Any:
-    """Call a definition on arrays that are at hand."""
+    """Call a definition on arrays that are at hand.
+
+    Unless it `downloads`, the results of host arrays that went to a GPU stay there.
+    """
     this = _Call(definition, args, kwargs)
     context, views = gather(this.operands, this.device)
     try:
@@ -201,8 +278,19 @@ def call(
     finally:
         keep_borrowed(views, context.stream)
     if plan and key is not None and this.device is None and _is_repeatable(this, views):
-        _remember(key, context.repeat(plan))
-    return assemble(*map(context.export, results))
+        _remember(key, _in_order(context.repeat(plan), [*this.arrays], [*kwargs]))
+    stays = not downloads and isinstance(context, VisitContext)
+    return assemble(*map(Array if stays else context.export, results))
+
+
+def _in_order(repeat: Repeat, arrays: list[str], keywords: list[str]) -> Repeat:
+    """A plan takes its arrays in the order of the parameters, but a call may name them in any."""
+    given = [name for name in arrays if name not in keywords]
+    given += [name for name in keywords if name in arrays]
+    if given == arrays:
+        return repeat
+    order = [given.index(name) for name in arrays]
+    return lambda addresses, values: repeat([addresses[place] for place in order], values)
 
 
 def _is_repeatable(this: _Call, views: Sequence[View]) -> bool:
@@ -210,14 +298,15 @@ def _is_repeatable(this: _Call, views: Sequence[View]) -> bool:
     other call has equal arguments."""
     kinds = set(map(type, this.arrays.values()))
     is_copied = any(isinstance(view, CleanCopy) for view in views)
-    has_signed_zero = any(
+    has_signed_zero = not this.definition.is_kernel and any(
         isinstance(x, float | np.floating) and x == 0 for x in this.options.values()
     )
-    return len(kinds) == 1 and int not in kinds and not (is_copied or has_signed_zero)
+    has_lines = any(name in this.arrays for name in this.definition.optional_arrays)
+    return len(kinds) == 1 and int not in kinds and not (is_copied or has_signed_zero or has_lines)
 
 
 def _call_into(this: _Call, context: Context, inputs: Sequence[View]) -> Any:
-    if not hasattr(out := this.out, "__dlpack__"):
+    if not shares_memory(out := this.out):
         raise TypeError(f"out must be an array, not {type(out).__name__}")
     target, is_numpy = adopt(out).view, isinstance(out, np.ndarray)
     is_broadcast = any(n > 1 and not step for n, step in zip(*target.layout[:2], strict=True))
@@ -233,9 +322,9 @@ def _call_into(this: _Call, context: Context, inputs: Sequence[View]) -> Any:
         return result
 
     if visiting or isinstance(target, CleanCopy):
-        host = context.read(computed())
+        result = computed()
         tensors.mark_written(target)
-        (np.asarray(out) if is_numpy else Array(target).numpy())[...] = host
+        context.read_into(np.asarray(out) if is_numpy else Array(target).numpy(), result)
         return out
     hand_over(target, context.stream)
     tensors.mark_written(target)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import Union
@@ -72,6 +73,16 @@ class Formula:
 def symbol(name: str) -> Formula:
     """A size or scalar of the canonical problem, or a fact about the device."""
     return Formula("symbol", (name,))
+
+
+def with_symbols(value: Size, known: Mapping[str, int]) -> Size:
+    """With those numbers in the place of some symbols."""
+    if not isinstance(value, Formula):
+        return value
+    if value.operator == "symbol":
+        return known.get(str(value.operands[0]), value)
+    operands = (x if isinstance(x, str) else with_symbols(x, known) for x in value.operands)
+    return Formula(value.operator, tuple(operands))
 
 
 def skew(operand: str) -> Formula:

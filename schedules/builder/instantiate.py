@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from tvm import ir, te, tirx
 
 from . import halves
 from .kernel import Cell, KernelBuilder
-from .nodes import Inliner, call_name, loop_variables, operands
+from .nodes import Inliner, call_name, loop_variables, operands, same
 from .values import (
     HALVES,
     Expr,
@@ -39,7 +40,7 @@ _LOGICAL = {tirx.BitwiseAnd: tirx.And, tirx.BitwiseOr: tirx.Or}
 _ON_INDICES = {tirx.FloorDiv: tirx.Div, tirx.FloorMod: tirx.Mod}
 """An index is never negative, so truncating division serves."""
 _OTHERS = (tirx.NE, tirx.Not, tirx.BitwiseNot, tirx.Select, tirx.Cast, tirx.FloatImm, tirx.IntImm)
-_CALLS = ("if_then_else", "large_uint_imm", "reinterpret", "isnan", "sqrt")
+_CALLS = ("if_then_else", "large_uint_imm", "reinterpret", "isnan", "sqrt", "subroutine")
 
 Loads = Mapping[te.Tensor, Expr | Callable[[Expr], Expr]]
 """For each stage that the schedule supplies: its value, or a function of its last index.
@@ -107,9 +108,17 @@ class _Rebuild:
         return self.known[key]
 
     def _build(self, node: Any) -> Expr:
-        kind = type(node)
+        kind, dialect = type(node), self.k.dialect
         if kind in (tirx.Add, tirx.Sub, tirx.Mul) and dtype_of(node).startswith("uint"):
-            return self.k.dialect.wrapping(kind, *self._alike(node.a, node.b))
+            negates = partial(_is_integer, {tirx.Sub: 0, tirx.Mul: -1}.get(kind))
+            return dialect.wrapping(kind, *self._hiding(dialect.negation, negates, node.a, node.b))
+        if kind in (tirx.LT, tirx.LE, tirx.GT, tirx.GE):
+            return kind(*self._hiding(dialect.opaque, _is_long_constant, node.a, node.b))
+        if kind is tirx.BitwiseAnd and dtype_of(node) == "int64" and same(node.b, 2**63 - 1):
+            value, mask = self._alike(node.a, node.b)
+            return kind(value, dialect.magnitude_mask(self.k, mask))
+        if kind is tirx.BitwiseAnd and dtype_of(node) != "bool":
+            return kind(*self._hiding(dialect.mask, _is_upper_mask, node.a, node.b))
         if kind in _BINARY:
             if dtype_of(node) == "bool":
                 kind = _LOGICAL.get(kind, kind)
@@ -125,7 +134,9 @@ class _Rebuild:
         if kind is tirx.Cast:
             return self._cast(dtype_of(node.value), dtype_of(node), self(node.value))
         if kind is tirx.FloatImm:
-            return _float(self.k, node)
+            return (
+                dialect.opaque(self.k, node) if repr(node.value) == "0.0" else _float(self.k, node)
+            )
         if kind is tirx.IntImm:
             return node
         if kind is ir.Var:
@@ -140,6 +151,13 @@ class _Rebuild:
         values = [self(node) for node in nodes]
         lanes = max(lanes_of(value) for value in values)
         return [splat(value, lanes) for value in values]
+
+    def _hiding(
+        self, hide: Callable[..., Expr], is_hidden: Callable[[Expr], bool], *nodes: Expr
+    ) -> list[Expr]:
+        """As `_alike`, with some constants passed through a method of the dialect."""
+        pairs = zip(nodes, self._alike(*nodes), strict=True)
+        return [hide(self.k, x) if is_hidden(node) else x for node, x in pairs]
 
     def _cast(self, source: str, dtype: str, value: Expr) -> Expr:
         k = self.k
@@ -157,6 +175,11 @@ class _Rebuild:
             return self._load(args[0], args[1:])
         if name == "if_then_else":
             return self._rarely(*args)
+        if name == "subroutine":  # with equal lanes, any argument may decide a branch
+            values = self._alike(*args)
+            arguments = zip(node.attrs["parameters"], values, strict=True)
+            named = [(parameter, self.k.let(value)) for parameter, value in arguments]
+            return instantiate(self.k, [node.attrs["body"]], variables=named)[0]
         if name == "large_uint_imm":
             return node
         if name == "reinterpret":
@@ -193,6 +216,27 @@ class _Rebuild:
 def _reads_data(node: Expr) -> bool:
     is_data = call_name(node) == "tensor_load" or "float" in dtype_of(node)
     return is_data or any(map(_reads_data, operands(node)))
+
+
+def _is_long_constant(node: Expr) -> bool:
+    """One that a narrower integer could equal."""
+    return isinstance(node, tirx.IntImm) and dtype_of(node) == "int64" and abs(node.value) <= 2**32
+
+
+def _is_integer(number: int | None, node: Expr) -> bool:
+    """Whether it is that constant, modulo 2³², or a conversion of it."""
+    if isinstance(node, tirx.Cast):
+        return _is_integer(number, node.value)
+    return (
+        number is not None and isinstance(node, tirx.IntImm) and not (node.value - number) % 2**32
+    )
+
+
+def _is_upper_mask(node: Expr) -> bool:
+    """Whether it is a constant other than a run of low bits. Of m and ~m, at least one is."""
+    if isinstance(node, tirx.IntImm):
+        return bool(node.value < 0 or node.value & (node.value + 1))
+    return call_name(node) == "large_uint_imm"
 
 
 def _float(k: KernelBuilder, node: Any) -> Expr:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tvm import ir, tirx
 
 from . import halves
-from .formula import Size, Table, symbol
+from .formula import Size, Table, symbol, with_symbols
 from .values import (
     Expr,
     cast,
@@ -59,6 +60,30 @@ class Dialect(ABC):
         """An `Add`, `Sub` or `Mul` of unsigned integers, which may wrap."""
         return node(a, b)
 
+    def opaque(self, k: KernelBuilder, value: Expr) -> Expr:
+        """A constant that a driver may fold wrongly: 0.0 in arithmetic, or a bound on an int64."""
+        return value
+
+    def mask(self, k: KernelBuilder, value: Expr) -> Expr:
+        """A constant that keeps some bits of a word, other than just its lowest."""
+        return value
+
+    def extreme(self, a: Expr, b: Expr, *, largest: bool) -> Expr | None:
+        """The larger or smaller float, or NaN if either is, where one instruction gives that."""
+        return None
+
+    def negation(self, k: KernelBuilder, value: Expr) -> Expr:
+        """The 0 of `0 - x`, or the -1 of `x * -1`, in integers."""
+        return value
+
+    def magnitude_mask(self, k: KernelBuilder, value: Expr) -> Expr:
+        """The constant that clears a float64's sign bit."""
+        return value
+
+    def unlikely(self, condition: Expr) -> Expr:
+        """A condition that seldom holds, marked so for the target's compiler."""
+        return condition
+
     def is_nan(self, value: Expr) -> Expr:
         return tirx.isnan(value)
 
@@ -90,6 +115,10 @@ class Buffer:
 
     def address(self, index: Expr) -> Expr:
         return tirx.address_of(tirx.BufferLoad(self._var, [index]))
+
+    def word(self, index: Expr) -> Expr:
+        """An element's address as an integer."""
+        return ir.Call("tirx.reinterpret", [self.address(index)], ret_ty=ir.PrimType("uint64"))
 
     def _index(self, index: Expr | int, lanes: int) -> Expr:
         return ramp(const(index, "int32") if isinstance(index, int) else index, lanes)
@@ -150,6 +179,7 @@ class KernelBuilder:
         self._blocks: list[list[tirx.Stmt]] = [[]]
         self._known: dict[object, Expr] = {}
         self._formulas, self._names = Table(), 0
+        self._rename: Callable[[str], str] = str
 
     # Arguments
 
@@ -163,12 +193,21 @@ class KernelBuilder:
             self.arguments.append(Argument(self._known[row], value))
         return cast(dtype, self._known[row])
 
+    def given(self, **symbols: int) -> KernelBuilder:
+        """One of several launches of a finished kernel, whose arguments have symbols of its own."""
+        launch = copy.copy(self)
+        launch.arguments = [
+            replace(a, value=with_symbols(a.value, symbols)) for a in self.arguments
+        ]
+        return launch
+
     def small(self, value: Size) -> Expr:
         """A formula known to fit 32 bits, which GPUs compute with much faster."""
         return self.size(value, "int32")
 
     def scalar(self, name: str, dtype: str) -> Expr:
         """A named scalar of the expression; the runtime passes a float as its bits."""
+        name = self._rename(name)
         if (name, dtype) not in self._known:
             word, self.scalars[name] = self.size(symbol(name)), dtype
             self._blocks.append([])
@@ -176,6 +215,13 @@ class KernelBuilder:
             self._known[name, dtype] = self.let(reinterpret(dtype, bits))
             self.head += self._blocks.pop()
         return self._known[name, dtype]
+
+    @contextmanager
+    def renaming(self, rename: Callable[[str], str]) -> Iterator[None]:
+        """For an expression whose scalars have other names in this kernel."""
+        outer, self._rename = self._rename, rename
+        yield
+        self._rename = outer
 
     def buffer(self, name: str, dtype: str, offset: Size = 0, lanes: int = 1) -> Buffer:
         """An operand or temporary, from `offset` bytes on, as elements of `lanes` x `dtype`."""
@@ -189,14 +235,23 @@ class KernelBuilder:
             self._known[key] = Buffer(self, view, vector_type(dtype, lanes))
         return self._known[key]  # type: ignore[no-any-return]
 
+    def buffer_at(self, address: Expr, dtype: str) -> Buffer:
+        """The memory from a `word` on. TVM tells LLVM that two buffers never overlap, so what
+        is read through this one must be written through it too."""
+        pointer = self.var("at", ir.PointerType(ir.PrimType(stored_as(dtype)), "global"))
+        self.emit(tirx.Bind(pointer, ir.Call("tirx.reinterpret", [address], ret_ty=pointer.ty)))
+        view = self._declare(stored_as(dtype), 1, "global")
+        self.emit(tirx.DeclBuffer(view, data=pointer))
+        return Buffer(self, view, dtype)
+
     def temporary(self, name: str, dtype: str, count: Size) -> Buffer:
         """Memory that lasts for the whole call; launches share it by name."""
         self.temporaries[name] = count * itemsize(dtype)
         return self.buffer(name, dtype)
 
-    def flag(self) -> None:
-        """Tell the runtime that the expression's check failed."""
-        self.buffer(FLAG, "uint32")[0] = const(1, "uint32")
+    def flag(self, which: Expr | int = 1) -> None:
+        """Tell the runtime that one of the expression's checks failed."""
+        self.buffer(FLAG, "uint32")[0] = cast("uint32", which)
 
     # Values
 
@@ -219,6 +274,13 @@ class KernelBuilder:
     def divide(self, value: Expr, size: Size) -> tuple[Expr, Expr]:
         """Quotient and remainder by a formula."""
         return self.split(value, self.size(size))
+
+    def hidden(self, value: Expr) -> Expr:
+        """The value, mixed with a 0 that no compiler can foresee."""
+        dtype, word = dtype_of(value), unsigned(dtype_of(value))
+        zero = splat(self.let(cast(word, self.task >> 62)), lanes_of(value))
+        mixed = tirx.BitwiseXor(self.let(reinterpret(word, value)), zero)
+        return self.let(reinterpret(dtype, self.let(mixed)))
 
     def allocate(self, dtype: str, count: int, scope: str) -> Expr:
         var = self._declare(dtype, count, scope)
@@ -251,6 +313,14 @@ class KernelBuilder:
 
     def body(self) -> tirx.Stmt:
         return sequence(self._blocks[0])
+
+    @contextmanager
+    def unrolled(self, count: int) -> Iterator[Expr]:
+        """`for i in range(count)`, which the target's compiler is to write out."""
+        index = self.var("i", "int32")
+        self._blocks.append([])
+        yield index
+        self.emit(tirx.For(index, 0, count, tirx.ForKind.UNROLLED, sequence(self._blocks.pop())))
 
     @contextmanager
     def loop(self, start: Expr | int, stop: Expr | int, step: Expr | int = 1) -> Iterator[Expr]:
@@ -302,7 +372,7 @@ class KernelBuilder:
 
     def rarely(self, condition: Expr | None) -> AbstractContextManager[None]:
         """`when`, for a branch that is seldom taken."""
-        return self.when(condition)
+        return self.when(condition if condition is None else self.dialect.unlikely(condition))
 
     @contextmanager
     def otherwise(self) -> Iterator[None]:

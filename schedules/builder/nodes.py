@@ -16,7 +16,11 @@ from .values import Expr, cast, dtype_of
 
 
 def call_name(node: Expr) -> str | None:
-    return str(node.op.name.split(".")[-1]) if type(node) is ir.Call else None
+    """A "subroutine" has its `parameters` and its `body`, which reads only those, as attributes."""
+    if type(node) is not ir.Call:
+        return None
+    name = str(node.op.name.split(".")[-1])
+    return "subroutine" if name == "call_pure_extern" and node.attrs is not None else name
 
 
 def is_load(node: Expr, tensor: te.Tensor | None) -> bool:
@@ -58,6 +62,8 @@ def same(found: Any, expected: Any) -> bool:
             return True  # or the comparison would have ended there
         compared.add(pair)
         is_one_kind = call_name(a) == call_name(b) and dtype_of(a) == dtype_of(b)
+        if is_one_kind and call_name(b) == "subroutine":
+            is_one_kind = a.attrs.same_as(b.attrs)
         return is_one_kind and are_same(operands(a), operands(b))
 
     return are_same(found, expected)
@@ -81,7 +87,7 @@ def _with_operands(node: Expr, new: Sequence[Expr]) -> Expr:
     if not new:
         return node
     if call_name(node):
-        return ir.Call(node.op, new, ret_ty=node.ty)
+        return ir.Call(node.op, new, node.attrs, ret_ty=node.ty)
     return tirx.Cast(dtype_of(node), *new) if isinstance(node, tirx.Cast) else type(node)(*new)
 
 

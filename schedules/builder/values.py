@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from tvm import ir, tirx
 
 Expr = Any
@@ -49,6 +50,13 @@ def stored_as(dtype: str) -> str:
 
 def const(value: float, dtype: str = "int64") -> Expr:
     return tirx.const(value, dtype)
+
+
+def limit(dtype: str, *, largest: bool) -> Expr:
+    """A type's greatest or least value, which for floats is infinite."""
+    if "float" in dtype:
+        return const(np.inf if largest else -np.inf, dtype)
+    return const(int(np.iinfo(dtype).max if largest else np.iinfo(dtype).min), dtype)
 
 
 def splat(value: Expr, lanes: int) -> Expr:

@@ -3,13 +3,15 @@
 These are the templates. Maps have none, since the general schedule runs them as fast.
 """
 
-from . import histogram, reduction, scan, window
+from . import box, fused, histogram, median, radix, reduction, scan, window
 from .tasks import dialect
 
-__all__ = ["FAMILIES", "dialect"]
+__all__ = ["FAMILIES", "dialect", "fused", "radix"]
 
 FAMILIES = {
+    "box": box.routes,
     "histogram": histogram.routes,
+    "median": median.routes,
     "reduction": reduction.routes,
     "scan": scan.routes,
     "window": window.routes,

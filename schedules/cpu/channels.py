@@ -14,7 +14,7 @@ from ..builder.values import Expr, cast, div, dtype_of, select, smaller
 from ..forms.fold import Fold, Parts, State
 from ..parameters import Parameters
 from .columns import column_lanes, down, merge_into
-from .slices import STREAMS, deliver, start, work
+from .slices import STREAMS, deliver, in_slice, start, work
 from .tasks import CpuDialect, States, Tasks
 
 
@@ -63,7 +63,8 @@ class _WideRows:
         first_wide_row = select(is_whole, div(done, STREAMS), done)
         first_row = k.let(self.begin + first_wide_row * self.rows_in_one)
         piece_pitch = k.let(select(is_whole, whole_runs * piece, piece))
-        first = start(k, entry, self.outer, first_row)
+        first = start(k, self.fold, entry, self.outer, first_row)
+        first_place = in_slice(k, entry, first_row)
 
         def wide_row(offset: Expr) -> Expr:
             """Of the run's element at `offset`, counted from the run's first."""
@@ -78,7 +79,7 @@ class _WideRows:
             def position(offset: Expr) -> Expr:
                 row_in_wide_row = self.row_of_slot.load(slot, lanes)
                 rows_before = wide_row(k.let(cast("int64", offset))) * self.rows_in_one
-                return row_in_wide_row + rows_before + first_row
+                return row_in_wide_row + rows_before + first_place
 
             def prefetch(offset: Expr) -> None:
                 """Loads go down a piece, but its stream's next is asked for in address order."""
@@ -98,6 +99,6 @@ class _WideRows:
             state.set(fold.merge(k, state.get(), self.states.load(slot)))
         first_spare, end = self.begin + self.wide_rows * self.rows_in_one, self.begin + self.count
         with k.loop(*self.entries) as entry, k.loop(first_spare, end) as row:
-            so_far, element = state.get(), x[start(k, entry, self.outer, row) + channel]
-            state.set(fold.merge(k, so_far, fold.single(k, element, row)))
+            so_far, element = state.get(), x[start(k, fold, entry, self.outer, row) + channel]
+            state.set(fold.merge(k, so_far, fold.single(k, element, in_slice(k, entry, row))))
         return state.get()

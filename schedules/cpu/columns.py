@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 
-from ..builder.formula import INNER, OUTER, ceil_div, least, round_up
+from ..builder.formula import INNER, OUTER, ceil_div, choose, least, round_up
 from ..builder.instantiate import any_lane
 from ..builder.kernel import Buffer
-from ..builder.values import Expr, equal, select, smaller
+from ..builder.values import Expr, const, equal, select, smaller
 from ..forms.fold import Fold, Parts, Run, State, Visit
 from ..parameters import Parameters
-from .slices import deliver, start, work
+from .packing import Packed, is_packed
+from .slices import deliver, in_slice, start, work
 from .tasks import CpuDialect, States, Tasks
 
 _HEAVY_STATE = 24
@@ -31,8 +32,9 @@ def down(
     position: Callable[[Expr], Expr],
     prefetch: Callable[[Expr], None] | None = None,
     copy: Buffer | None = None,
+    load: Callable[[Expr], Expr] | None = None,
 ) -> State:
-    """Each lane's run of `length` elements at their `place`s.
+    """Each lane's run of `length` elements at their `place`s, from which `load` reads a vector.
 
     The first pass prefetches at each. With a `copy`, it fills that for the later passes to read.
     """
@@ -44,7 +46,7 @@ def down(
             if is_first and prefetch:
                 prefetch(j)
             if is_first or copy is None:
-                value = x.load(place(j), lanes)
+                value = load(place(j)) if load else x.load(place(j), lanes)
             else:
                 value = copy.load(j * lanes, lanes)
             if is_first and copy is not None:
@@ -85,6 +87,9 @@ def columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tas
     first_entry, last_entry, begin, count = parts.bounds(k, part)
     x, left = k.buffer("x", fold.dtype), k.let(which * strip)
     width = k.let(smaller(inner - left, strip))
+    pitch, step = k.size(fold.strides.position), k.size(fold.strides.column)
+    is_in_place = is_packed(fold, fold.strides.column)
+    packed_pitch = k.size(choose(is_in_place, fold.strides.position, lanes))
     # Rows that lie a power of two apart share cache sets, and would be gone before a second pass.
     copy = k.array(fold.dtype, height * lanes) if has_two_passes else None
 
@@ -95,20 +100,31 @@ def columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tas
     with k.loop(0, width, lanes) as slot:
         states[slot] = fold.empty(k, lanes)
     with k.loop(first_entry, last_entry) as entry, k.loop(begin, begin + count, height) as at:
-        first, length = start(k, entry, outer, at), k.let(smaller(begin + count - at, height))
+        first, place = start(k, fold, entry, outer, at), in_slice(k, entry, at)
+        length = k.let(smaller(begin + count - at, height))
         # After a strip's last run comes the strip beside it, if there is one.
         goes_down = (at + height < begin + count) | (inner <= strip)
-        next_run = k.let(select(goes_down, height * inner, strip))
+        next_run = k.let(select(goes_down, height * pitch, strip * step))
         with k.loop(0, width, lanes) as slot:
-            top = k.let(first + column(slot))
+            top = k.let(first + column(slot) * step)
+            packed = Packed(k, fold, top, fold.strides.column, height * lanes)
+            with k.rarely(packed.is_copy), k.loop(0, length) as j:
+                packed.gather(j * lanes, j * pitch, const(lanes))
 
             def prefetch(j: Expr) -> None:
                 """This row's next vectors, and the same place in the next run."""
-                k.prefetch(x, top + j * inner, lanes, p["prefetch"])
-                k.prefetch_far(x, top + j * inner + next_run, lanes)
+                k.prefetch(x, top + j * pitch, lanes, p["prefetch"])
+                k.prefetch_far(x, top + j * pitch + next_run, lanes)
 
             found = down(
-                k, fold, lambda j: top + j * inner, length, lambda j: at + j, prefetch, copy
+                k,
+                fold,
+                lambda j: j * packed_pitch,
+                length,
+                lambda j: place + j,
+                prefetch,
+                copy,
+                lambda at: packed.elements.load(at, lanes),
             )
             merge_into(k, fold, states, slot, found)
     with k.loop(0, width, lanes) as slot:

@@ -18,13 +18,14 @@ from ..builder.formula import (
     most,
 )
 from ..builder.kernel import Cells, Route
-from ..builder.values import const, shuffle, smaller
+from ..builder.values import Expr, const, shuffle, smaller
 from ..forms.fold import DEPTH, Fold, Parts, Run, Visit
 from ..parameters import Parameters, Settings
 from .channels import channels
 from .columns import column_lanes, columns, down
+from .packing import is_native, native
 from .rows import ROW_STREAM, many_rows, row_lanes, rows
-from .slices import STREAMS, deliver, start, work
+from .slices import STREAMS, deliver, in_slice, start, work
 from .tasks import CpuDialect, States, Tasks
 
 _SMALLEST_TASK = 1 << 17
@@ -32,6 +33,8 @@ _SMALLEST_TASK = 1 << 17
 
 def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
     fold = Fold(outputs)
+    is_plain = fold.strides.has_whole_slices & is_native(fold)
+    are_rows = INNER.equals(1) & BATCH.equals(1) & is_plain
 
     def split(regime: str, when: Size, parts: Parts, kernel: Tasks) -> Route:
         return Route(regime, when, [kernel, _merge(dialect, fold, parts)])
@@ -44,15 +47,16 @@ def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings
     found = [
         Route(
             "short",
-            INNER.equals(1) & BATCH.equals(1) & N.equals(n) & (OUTER >= 64),
+            are_rows & fold.strides.has_whole_entries & N.equals(n) & (OUTER >= 64),
             [_short(dialect, fold, settings["short"], n)],
         )
         for n in (2, 3, 4)
     ]
 
     p = settings["many rows"]
-    is_medium = (row_lanes(dialect, fold, p) <= N) & (N * fold.itemsize < STREAMS * ROW_STREAM)
-    when = INNER.equals(1) & BATCH.equals(1) & is_medium & (OUTER >= 2 * STREAMS)
+    fills_its_lanes = row_lanes(dialect, fold, p) // STREAMS <= N
+    is_medium = fills_its_lanes & (N * fold.itemsize < STREAMS * ROW_STREAM)
+    when = are_rows & is_medium & (OUTER >= 2 * STREAMS)
     found.append(Route("many rows", when, [many_rows(dialect, fold, p)]))
 
     p = settings["rows"]
@@ -72,7 +76,7 @@ def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings
     found.append(
         split(
             "channels",
-            (2 * lanes > INNER) & (16 * lanes <= N),
+            (2 * lanes > INNER) & (16 * lanes <= N) & is_plain,
             parts,
             channels(dialect, fold, p, parts),
         )
@@ -118,14 +122,19 @@ def _direct(dialect: CpuDialect, fold: Fold, parts: Parts) -> Tasks:
     k = Tasks(dialect, "direct", OUTER * parts.count, 4 * work(fold))
     outer, part = k.split(k.task, k.size(parts.count))
     first_entry, last_entry, begin, count = parts.bounds(k, part)
+    pitch, step = k.size(fold.strides.position), k.size(fold.strides.column)
+
+    def load(at: Expr) -> Expr:
+        return native(k, fold, k.buffer("x", fold.dtype)[at])
+
     with k.loop(0, k.size(INNER)) as column:
         state = Cells(k, fold.empty(k))
         with k.loop(first_entry, last_entry) as entry, k.loop(begin, begin + count, DEPTH) as at:
-            first, length = (
-                start(k, entry, outer, at) + column,
-                k.let(smaller(begin + count - at, DEPTH)),
+            first = k.let(start(k, fold, entry, outer, at) + column * step)
+            place, length = in_slice(k, entry, at), k.let(smaller(begin + count - at, DEPTH))
+            found = down(
+                k, fold, lambda j: first + j * pitch, length, lambda j: place + j, load=load
             )
-            found = down(k, fold, lambda j: first + j * k.size(INNER), length, lambda j: at + j)
             state.set(fold.merge(k, state.get(), found))
         deliver(k, fold, parts, state.get(), outer, part, column)
     return k

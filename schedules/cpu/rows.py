@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 from tvm import te
 
-from ..builder.formula import OUTER, N, ceil_div, choose, least
-from ..builder.kernel import Cells
+from ..builder.formula import BATCH, OUTER, Formula, N, ceil_div, choose, least
+from ..builder.kernel import Buffer, Cells
 from ..builder.values import (
     Expr,
     cast,
@@ -15,6 +15,7 @@ from ..builder.values import (
     div,
     equal,
     lanes_of,
+    larger,
     ramp,
     select,
     shuffle,
@@ -24,8 +25,9 @@ from ..builder.values import (
 from ..forms.fold import DEPTH, Fold, Parts, Run, State, Visit
 from ..forms.levels import LONGEST_RUN
 from ..parameters import Parameters
-from .slices import STREAMS, deliver, start, work
-from .tasks import CpuDialect, States, Tasks
+from .packing import Packed, is_packed
+from .slices import STREAMS, deliver, in_slice, start, work
+from .tasks import CACHE_LINE, CpuDialect, States, Tasks
 
 ROW_STREAM = 1 << 14
 """The fewest bytes in each of a row's own streams. Shorter ones gain nothing."""
@@ -42,13 +44,17 @@ def _joined(values: Sequence[Expr]) -> Expr:
 def _stretches(
     k: Tasks,
     fold: Fold,
+    x: Buffer,
     firsts: Sequence[Expr],
     length: Expr,
     position: Callable[[Expr], Expr],
-    ahead: int,
+    prefetch: Callable[[Expr], None] | None = None,
 ) -> Run:
-    """The `length` elements from each of `firsts` on, side by side in the kernel's vector."""
-    x, lanes = k.buffer("x", fold.dtype), k.vector // len(firsts)
+    """The `length` elements from each of `firsts` on, side by side in the kernel's vector.
+
+    It prefetches at each offset.
+    """
+    lanes = k.vector // len(firsts)
 
     def load(i: Expr) -> Expr:
         return k.let(_joined([x.load(first + i, lanes) for first in firsts]))
@@ -56,8 +62,8 @@ def _stretches(
     def walk(visit: Visit) -> None:
         whole = k.let(length & -lanes)
         with k.loop(0, whole, lanes) as i:
-            for first in firsts:
-                k.prefetch(x, first + i, lanes, ahead)
+            if prefetch:
+                prefetch(i)
             visit(load(i), i, None)
         with k.when(whole < length):  # the last vector steps back, masking what it has seen
             narrow = f"int{8 * max(fold.itemsize, 1 + (lanes > 64))}"
@@ -66,6 +72,12 @@ def _stretches(
             visit(load(length - lanes), length - lanes, k.let(fresh))
 
     return Run(walk, length, position, k.vector, sharing=lanes)
+
+
+def _to_next_run(fold: Fold, longest: int) -> Formula:
+    """How many elements ahead to prefetch: a run in a long row, and otherwise a row."""
+    row = choose(BATCH > 1, fold.strides.entry, fold.strides.outer)
+    return choose(N * fold.itemsize < STREAMS * ROW_STREAM, row, longest * fold.strides.position)
 
 
 def rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
@@ -78,7 +90,8 @@ def rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
     first_entry, last_entry, begin, count = parts.bounds(k, part)
     state, piece = Cells(k, fold.empty(k)), longest // STREAMS
     gap = k.let(div(count, longest) * piece)
-    gap = k.let(select(gap * fold.itemsize >= ROW_STREAM, gap, 0))
+    step = fold.strides.position
+    gap = k.let(select(gap * fold.itemsize >= ROW_STREAM, gap * k.size(is_packed(fold, step)), 0))
 
     def take(run: Run) -> None:
         found = fold.sweep(k, fold.passes[0], run, {})
@@ -99,12 +112,28 @@ def rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
 
         return Run(walk, const(longest), position, lanes, sharing=lanes)
 
+    def stretch(first: Expr, at: Expr, place: Expr) -> Run:
+        length, zero = k.let(smaller(begin + count - at, longest)), const(0)
+        # A stretch shorter than a vector is read from where that vector would start.
+        before = k.let(larger(lanes - length, 0))
+        packed = Packed(k, fold, k.let(first - before * k.size(step)), step, longest)
+        with k.rarely(packed.is_copy):
+            packed.gather(zero, zero, k.let(before + length))
+        following = k.let(first + k.size(_to_next_run(fold, longest)))
+
+        def prefetch(i: Expr) -> None:
+            for line in range(0, lanes, CACHE_LINE // fold.itemsize):
+                k.prefetch_far(x, following + (i + line) * k.size(step), 1)
+
+        return _stretches(
+            k, fold, packed.elements, [before], length, lambda offset: place + offset, prefetch
+        )
+
     with k.loop(first_entry, last_entry) as entry:
         with k.loop(begin, begin + gap, piece) as at:
-            take(pieces(start(k, entry, row, at), at))
+            take(pieces(start(k, fold, entry, row, at), in_slice(k, entry, at)))
         with k.loop(begin + STREAMS * gap, begin + count, longest) as at:
-            first, length = start(k, entry, row, at), k.let(smaller(begin + count - at, longest))
-            take(_stretches(k, fold, [first], length, lambda offset: at + offset, 0))
+            take(stretch(start(k, fold, entry, row, at), at, in_slice(k, entry, at)))
     deliver(k, fold, parts, state.get(), row, part, const(0))
     return k
 
@@ -130,11 +159,18 @@ def many_rows(dialect: CpuDialect, fold: Fold, p: Parameters) -> Tasks:
     lanes, each = row_lanes(dialect, fold, p), ceil_div(OUTER, STREAMS)
     k = Tasks(dialect, "many_rows", each, work(fold), lanes)
     n, longest = k.size(N), min(lanes // STREAMS * DEPTH, LONGEST_RUN)
-    firsts = [k.let((k.task + k.size(least(s * each, OUTER - each))) * n) for s in range(STREAMS)]
+    x, pitch = k.buffer("x", fold.dtype), k.size(fold.strides.outer)
+    own_rows = (k.task + k.size(least(s * each, OUTER - each)) for s in range(STREAMS))
+    firsts = [k.let(row * pitch) for row in own_rows]
     selects, state = fold.finds_first_extreme, Cells(k, fold.empty(k, STREAMS))
     with k.loop(0, n, longest) as at:
         length, places = k.let(smaller(n - at, longest)), [k.let(first + at) for first in firsts]
-        run = _stretches(k, fold, places, length, lambda offset: at + offset, p["prefetch"])
+
+        def prefetch(i: Expr) -> None:
+            for place in places:
+                k.prefetch(x, place + i, lanes // STREAMS, p["prefetch"])
+
+        run = _stretches(k, fold, x, places, length, lambda offset: at + offset, prefetch)
         if selects:
             found = _hopeful(k, fold, run, fold.sweep(k, fold.passes[0], run, {}))
         else:
@@ -144,7 +180,7 @@ def many_rows(dialect: CpuDialect, fold: Fold, p: Parameters) -> Tasks:
         (best, at), length = state.get(), k.size(least(N, longest))
         at = k.let(smaller(at, n - length))
         places = [k.let(first + shuffle([at], [s])) for s, first in enumerate(firsts)]
-        run = _stretches(k, fold, places, length, lambda offset: at + offset, 0)
+        run = _stretches(k, fold, x, places, length, lambda offset: at + offset)
         known = {fold.passes[0][0].tensor: best}
         state.set(fold.lift(k, run, known | fold.sweep(k, fold.passes[1], run, known)))
     states = States([k.array(dtype, STREAMS) for dtype in fold.dtypes])

@@ -8,7 +8,7 @@ from tvm import te
 
 from ..builder.formula import INNER, OUTER, N, Size, ceil_div, choose, least, round_up
 from ..builder.kernel import Cell, Cells, Route
-from ..builder.values import Expr, div, itemsize, select, shuffle, smaller, splat
+from ..builder.values import Expr, div, itemsize, lanes_of, select, shuffle, smaller
 from ..forms.fold import DEPTH, Parts, State
 from ..forms.prefix import Scan
 from ..parameters import Parameters, Settings
@@ -69,6 +69,19 @@ def _direct(dialect: CpuDialect, scan: Scan) -> Tasks:
     return k
 
 
+def scanned(k: Tasks, scan: Scan, terms: Expr) -> tuple[Expr, Expr]:
+    """A vector's inclusive and exclusive prefixes, in log(lanes) shifts."""
+    lanes = lanes_of(terms)
+    (zeros,) = scan.prefix.identity(k, lanes)
+
+    def shifted(vector: Expr, by: int) -> Expr:
+        return k.let(shuffle([zeros, vector], range(lanes - by, 2 * lanes - by)))
+
+    for step in range(lanes.bit_length() - 1):
+        terms = scan.prefix.join(k, shifted(terms, 1 << step), terms)
+    return terms, shifted(terms, 1)
+
+
 def _rows(
     dialect: CpuDialect,
     scan: Scan,
@@ -78,7 +91,7 @@ def _rows(
     *,
     only_totals: bool = False,
 ) -> Tasks:
-    """A vector scans itself in log(lanes) shifts; only its last lane is carried to the next.
+    """A vector scans itself, and only its last lane is carried to the next.
 
     A part starts from the states of the `pieces` before it. With `only_totals` those are runs, and
     the kernel stores their states and no results.
@@ -96,18 +109,13 @@ def _rows(
             state.set(scan.merge(k, state.get(), partial.load(first_piece + earlier)))
     (zero,), exclusive = scan.prefix.identity(k), k.scalar("exclusive", "bool")
 
-    def shifted(vector: Expr, by: int) -> Expr:
-        return k.let(shuffle([splat(zero, lanes), vector], range(lanes - by, 2 * lanes - by)))
-
     with k.loop(begin, begin + count, lanes * DEPTH) as at:
         first, before, carry = k.let(row * k.size(N) + at), state.get(), Cell(k, zero)
         for i, width in k.vectors(k.let(smaller(begin + count - at, lanes * DEPTH)), lanes):
             local, previous = scan.term(k, x.load(first + i, width)), zero
             if width > 1:
                 k.prefetch(x, first + i, lanes, p["prefetch"])
-                for step in range(lanes.bit_length() - 1):
-                    local = scan.prefix.join(k, shifted(local, 1 << step), local)
-                previous = shifted(local, 1)
+                local, previous = scanned(k, scan, local)
             if not only_totals:
                 own = k.let(select(exclusive, previous, local))
                 out[first + i] = scan.output(k, before, scan.prefix.join(k, carry.get(), own))

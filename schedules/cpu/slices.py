@@ -1,8 +1,9 @@
-"""What the CPU's reductions share: where a slice starts, and where its state goes."""
+"""What the CPU's reductions share: where a slice lies, and where its state goes."""
 
 from __future__ import annotations
 
 from ..builder.formula import BATCH, INNER, OUTER, N, Size, choose
+from ..builder.strides import SUBENTRIES, SUBENTRY_STRIDE
 from ..builder.values import Expr
 from ..forms.fold import Fold, Parts, State
 from .tasks import States, Tasks
@@ -35,5 +36,13 @@ def deliver(
             fold.finish(k, state, k.let(outer * inner + column), lanes)
 
 
-def start(k: Tasks, entry: Expr, outer: Expr, position: Expr) -> Expr:
-    return k.let(((entry * k.size(OUTER) + outer) * k.size(N) + position) * k.size(INNER))
+def start(k: Tasks, fold: Fold, entry: Expr, outer: Expr, position: Expr) -> Expr:
+    """The place in memory of that position's first column."""
+    entry, subentry = k.divide(entry, SUBENTRIES)
+    first = fold.strides.start(k, entry, outer, position)
+    return k.let(first + subentry * k.size(SUBENTRY_STRIDE))
+
+
+def in_slice(k: Tasks, entry: Expr, position: Expr) -> Expr:
+    """A position in one batch entry, counted through them all."""
+    return k.let(entry * k.size(N) + position)

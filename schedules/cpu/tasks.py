@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from tvm import ir, tirx
 from tvm.target import Target
 
-from ..builder.formula import UNITS, Size, clamp, least, round_up
+from ..builder.formula import INNER, OUTER, UNITS, N, Size, clamp, least, round_up
 from ..builder.kernel import Buffer, Cell, Dialect, KernelBuilder, sequence
 from ..builder.values import (
     Expr,
@@ -27,7 +27,7 @@ from ..builder.values import (
 
 _BYTES_PER_THREAD = 1 << 20
 """Less work than this does not pay for waking a thread."""
-_LINE = 64
+CACHE_LINE = 64
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,13 @@ class CpuDialect(Dialect):
         wide = f"{'int' if node is tirx.Sub else 'uint'}{16 * itemsize(dtype)}"
         return cast(dtype, node(cast(wide, a), cast(wide, b)))
 
+    def mask(self, k: KernelBuilder, value: Expr) -> Expr:
+        """With AVX-512, LLVM 22 may give `(a & m) | (b & ~m)` the wrong truth table for a known m.
+
+        See https://github.com/llvm/llvm-project/issues/157929.
+        """
+        return k.hidden(value) if self.vector_bytes == 64 else value
+
     def lanes(self, dtype: str, unroll: int = 1) -> int:
         """How many elements `unroll` vectors hold; halves count as the float32 they become."""
         return self.vector_bytes * unroll // (4 if "float16" in dtype else itemsize(dtype))
@@ -97,6 +104,16 @@ def dialect(arch: str) -> CpuDialect:
 def workers_for(work: Size) -> Size:
     """How many threads to wake for about `work` bytes of memory traffic."""
     return clamp(work // _BYTES_PER_THREAD, 1, UNITS)
+
+
+def spare_bytes(dtype: str) -> Size:
+    """What a launch's threads may take between them: 8 MiB and a 32nd of a dense input."""
+    return (1 << 23) + OUTER * N * INNER * itemsize(dtype) // 32
+
+
+def work_for(threads: Size, work: Size) -> Size:
+    """The `work`, or less if it would wake more than so many threads."""
+    return least(work, threads * _BYTES_PER_THREAD)
 
 
 class Tasks(KernelBuilder):
@@ -151,7 +168,7 @@ class Tasks(KernelBuilder):
 
     def scratch(self, name: str, dtype: str, count: Size) -> Scratch:
         """`count` elements of this thread's own, on cache lines of their own."""
-        padded = round_up(count, _LINE)
+        padded = round_up(count, CACHE_LINE)
         memory = self.temporary(name, dtype, padded * self.workers)
         return Scratch(memory, self.let(self.worker * self.size(padded)))
 
@@ -166,7 +183,7 @@ class Tasks(KernelBuilder):
 
     def _prefetch(self, buffer: Buffer, index: Expr, lanes: int, ahead: int, locality: int) -> None:
         size = itemsize(buffer.dtype)
-        for offset in range(0, lanes * size, _LINE):
+        for offset in range(0, lanes * size, CACHE_LINE):
             address = buffer.address(index + (ahead + offset) // size)
             hints = [const(hint, "int32") for hint in (0, locality, 1)]  # to read, as data
             self.emit(

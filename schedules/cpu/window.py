@@ -1,7 +1,6 @@
 """Moving windows on a CPU, with every stage of an opening fused in cache.
 
-A tile is copied to scratch memory between pads of the identity. Each pass over it there makes
-every place cover a window four times as long, with unaligned vector loads and no shuffles.
+A tile is copied to scratch memory between pads of the identity. `passes.py` works on it there.
 """
 
 from __future__ import annotations
@@ -16,10 +15,8 @@ from ..builder.values import Expr, cast, const, div, itemsize, larger, mod, ramp
 from ..forms.stages import ReduceStage
 from ..forms.windows import RADIUS, Check, Windows
 from ..parameters import Parameters, Settings
+from .passes import Passes
 from .tasks import CpuDialect, Tasks
-
-Reader = Callable[[Expr, int], Expr]
-"""Gives the finished windows that start at a place in the tile."""
 
 
 def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
@@ -125,6 +122,9 @@ class _Tiles:
         self._each(count * self.radius, load)
         for check in checks.values():
             check.report()
+        passes = Passes(k, self.tile, self.capacity, self.radius, self.width, self.lanes)
+        if not self.strided:  # memory would idle during the passes, so it fetches the next tile
+            passes.meanwhile = lambda slot: k.prefetch(x, self.following + slot, self.lanes, 1)
         # Each stage leaves in place j the window that starts there, so results drift by a radius.
         for index, stage in enumerate(windows.stages):
             margin = k.let((count - index) * self.radius)
@@ -132,7 +132,7 @@ class _Tiles:
             extent = k.let(
                 (self.members - 1) * self.pitch + (self.length + 2 * margin) * self.width
             )
-            read = (self._overlap if stage.is_idempotent else self._disjoint)(stage, extent)
+            read = passes.slide(stage, extent)
             if index + 1 < count:
                 with k.loop(0, extent - 2 * self.radius * self.width, self.lanes) as slot:
                     self.tile[slot] = windows.term(k, read(slot, self.lanes), index + 1)
@@ -140,6 +140,8 @@ class _Tiles:
                     self._each(self.radius, self._empty_gaps)
 
         def store(slot: Expr, address: Expr, position: Expr, lanes: int) -> None:
+            if self.strided and lanes > 1:  # hardware prefetchers don't follow a strip's odd pitch
+                k.prefetch(out, address + 4 * self.inner, lanes, 1)
             out[address] = windows.output(k, read(slot, lanes), position)
 
         self._each(const(0), store)
@@ -188,43 +190,3 @@ class _Tiles:
                 first = k.let(member * self.pitch + (begin - origin) * self.width)
                 for i, lanes in k.vectors(k.let((end - begin) * self.width), self.lanes // 2):
                     self.tile[first + i] = stage.identity(k, lanes)[0]
-
-    def _gather(self, stage: ReduceStage, slot: Expr, shifts: Sequence[Expr], lanes: int) -> Expr:
-        loads = [self.tile.load(slot + shift, lanes) for shift in (0, *shifts)]
-        return stage.join(self.k, *loads)
-
-    def _overlap(self, stage: ReduceStage, extent: Expr) -> Reader:
-        """For a minimum or maximum, whose pieces may overlap. The last pass is the reader's."""
-        k, window = self.k, self.k.let(2 * self.radius + 1)
-        covered = Cell(k, const(1))
-        with k.repeat_while(covered, k.let(div(window + 4, 5))) as step:
-            shifts = [k.let(i * step * self.width) for i in (1, 2, 3)]
-            with k.loop(0, extent - (4 * step - 1) * self.width, self.lanes) as slot:
-                if not self.strided:  # memory would idle now, so it fetches the next tile
-                    k.prefetch(
-                        k.buffer("x", self.windows.dtype), self.following + slot, self.lanes, 1
-                    )
-                self.tile[slot] = self._gather(stage, slot, shifts, self.lanes)
-            covered.set(4 * step)
-        step = covered.get()
-        last = [k.let(smaller(i * step, window - step) * self.width) for i in (1, 2, 3, 4)]
-        return lambda slot, lanes: self._gather(stage, slot, last, lanes)
-
-    def _disjoint(self, stage: ReduceStage, extent: Expr) -> Reader:
-        """For a sum: one piece for each binary digit of the window."""
-        k, lanes, window = self.k, self.lanes, self.k.let(2 * self.radius + 1)
-        sums = k.scratch("sums", self.windows.term_type, self.capacity)
-        count, taken = k.let(extent - (window - 1) * self.width), Cell(k, const(1))
-        with k.loop(0, count, lanes) as slot:
-            sums[slot] = self.tile.load(slot, lanes)
-        with k.doubling(k.let(self.radius + 1)) as step:
-            with k.loop(0, extent - (2 * step - 1) * self.width, lanes) as slot:
-                self.tile[slot] = self._gather(stage, slot, [step * self.width], lanes)
-            with k.when((self.radius & step) > 0):
-                shift = k.let(taken.get() * self.width)
-                with k.loop(0, count, lanes) as slot:
-                    sums[slot] = stage.join(
-                        k, sums.load(slot, lanes), self.tile.load(slot + shift, lanes)
-                    )
-                taken.set(taken.get() + 2 * step)
-        return sums.load

@@ -12,8 +12,10 @@ from contextlib import suppress
 from tvm import te
 
 from .bins import Binning
+from .boxes import Boxes
 from .fold import Fold
 from .matching import MismatchError
+from .medians import Medians
 from .prefix import Scan
 from .windows import Windows
 
@@ -23,6 +25,8 @@ FORMS: dict[str, Callable[[Sequence[te.Tensor]], object]] = {
     "reduction": Fold,
     "scan": Scan,
     "window": Windows,
+    "box": Boxes,
+    "median": Medians,
     "histogram": Binning,
 }
 

@@ -21,6 +21,7 @@ from tvm import te, tirx
 from ..builder.formula import BATCH, INNER, OUTER, Formula, N, Size, ceil_div, least, most, round_up
 from ..builder.instantiate import any_lane, fold_lanes, instantiate
 from ..builder.kernel import Cell, Cells, KernelBuilder
+from ..builder.strides import STRIDED
 from ..builder.values import (
     Expr,
     cast,
@@ -55,6 +56,10 @@ class Run:
     lanes: int = 1
     sharing: int = 1
     """How many neighbouring lanes share a run. A vector may hold several runs of one length."""
+    merge: Callable[[Sequence[ReduceStage], State], State] = lambda _, values: values
+    """Where threads share the run: from what the stages found in one, what they found in all."""
+    anywhere: Callable[[Expr], Expr] = any_lane
+    """Whether a condition holds for any of those that must take a branch together."""
 
     @property
     def runs(self) -> int:
@@ -64,6 +69,7 @@ class Run:
 class Fold:
     has_results = True
     """False for a scan, which uses the states of its parts but stores none."""
+    strides = STRIDED
 
     def __init__(self, outputs: Sequence[te.Tensor]) -> None:
         self.outputs = list(outputs)
@@ -75,6 +81,7 @@ class Fold:
         self.state_bytes = sum(max(itemsize(dtype), 4) for dtype in self.dtypes)
         self.finds_first_extreme = levels.finds_first_extreme
         """Whether it has the form of `first_extreme.py`."""
+        self.has_guard = levels.guard is not None
         self.is_idempotent = all(
             stage.is_idempotent for stage in chain(*levels.passes, *levels.reruns)
         )
@@ -148,11 +155,11 @@ class Fold:
                 cell.set(stage.join(k, cell.get(), k.let(term)))
 
         run.walk(visit)
-        done = {}
+        done = []
         for stage, cell in zip(stages, cells, strict=True):
             value = k.let(cast(stage.dtypes[0], cell.get()))
-            done[stage.tensor] = fold_lanes(k, value, partial(stage.join, k), run.runs)
-        return done
+            done.append(fold_lanes(k, value, partial(stage.join, k), run.runs))
+        return dict(zip((stage.tensor for stage in stages), run.merge(stages, done), strict=True))
 
     def accumulator_type(self, stage: ReduceStage, lanes: int) -> str:
         """DEPTH booleans or bytes add up in narrow lanes, of which a vector holds more."""
@@ -182,7 +189,7 @@ class Fold:
         unused = {s.tensor: s.identity(k)[0] for stages in reruns for s in stages}
         state = Cells(k, self._state(k, run, found | unused | {guard: const(False, "bool")}))
         (is_met,) = instantiate(k, bodies([guard]), found | self._facts(run), stages=[guard])
-        with k.rarely(any_lane(is_met)):
+        with k.rarely(run.anywhere(is_met)):
             for stages in reruns:
                 found = found | self.sweep(k, stages, run, found)
             state.set(self._state(k, run, found | {guard: is_met}))
@@ -195,6 +202,11 @@ class Fold:
     def loads(self, state: State) -> dict[te.Tensor, Expr]:
         return dict(zip(self._components, state, strict=True))
 
+    def results(self, k: KernelBuilder, state: State, length: Expr) -> list[Expr]:
+        """The value of each output, from the complete state of a slice of that length."""
+        n = (self.x.shape[1], length)
+        return instantiate(k, bodies(self.outputs), self.loads(state), [n], stages=self.outputs)
+
     def finish(
         self, k: KernelBuilder, state: State, index: Expr, lanes: int = 1, length: int | None = None
     ) -> None:
@@ -202,8 +214,7 @@ class Fold:
 
         A `length` known when compiling spares each slice the division by it.
         """
-        n = (self.x.shape[1], const(length) if length else k.size(BATCH) * k.size(N))
-        values = instantiate(k, bodies(self.outputs), self.loads(state), [n], stages=self.outputs)
+        values = self.results(k, state, const(length) if length else k.size(BATCH) * k.size(N))
         for tensor, value in zip(self.outputs, values, strict=True):
             if tensor.op.tag == "check":
                 with k.when(any_lane(value)):

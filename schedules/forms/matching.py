@@ -36,18 +36,24 @@ def axes(tensor: te.Tensor) -> list[Expr]:
 
 
 class Matcher:
-    """An expression with one input `x[outer, n, inner]`, besides any one-dimensional tables."""
+    """An expression with one input `x[outer, n, inner]`, besides any one-dimensional tables.
 
-    def __init__(self, outputs: Sequence[te.Tensor]) -> None:
+    With `beside`, it has a second input of that name and the same shape.
+    """
+
+    def __init__(self, outputs: Sequence[te.Tensor], beside: str | None = None) -> None:
         stages = list(upstream(outputs))
         given = [each for each in stages if isinstance(each.op, te.PlaceholderOp)]
         self.tables = [each for each in given if each.ndim == 1]
         lines = [each for each in given if each.ndim != 1]
+        self.beside = [each for each in lines if each.op.name == beside]
+        lines = [each for each in lines if each.op.name != beside]
         require([each.op.name for each in lines] == ["x"], "the one input is named x")
         (self.x,) = lines
         sizes = [(getattr(size, "name", None), dtype_of(size)) for size in self.x.shape]
         require(sizes == [(name, "int64") for name in _SHAPE], "x is (outer, n, inner)")
         self.outer, self.n, self.inner = self.x.shape
+        require(all(same(each.shape, self.x.shape) for each in self.beside), "inputs are alike")
 
         self.results = results(outputs)
         self.checks = [each for each in outputs if each.op.tag == "check"]

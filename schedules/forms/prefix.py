@@ -15,6 +15,7 @@ from tvm import te, tirx
 from ..builder.instantiate import instantiate
 from ..builder.kernel import KernelBuilder
 from ..builder.nodes import same, substituted
+from ..builder.strides import DENSE
 from ..builder.values import Expr, itemsize
 from .fold import Fold, State
 from .matching import axes, require
@@ -23,6 +24,7 @@ from .stages import ReduceStage, bodies, element_type, sources, tagged
 
 class Scan(Fold):
     has_results = False
+    strides = DENSE
 
     def __init__(self, outputs: Sequence[te.Tensor]) -> None:
         super().__init__(outputs)

@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
 from tvm import te, tirx
 
 from ..builder.instantiate import Loads, instantiate
@@ -55,6 +56,20 @@ def bodies(tensors: Sequence[te.Tensor]) -> list[Expr]:
     return [tensor.op.body[tensor.value_index] for tensor in tensors]
 
 
+class Combiner(Protocol):
+    """All that it takes to merge the values of a stage of one component."""
+
+    @property
+    def dtypes(self) -> Sequence[str]: ...
+
+    @property
+    def is_sum(self) -> bool: ...
+
+    def identity(self, k: KernelBuilder, lanes: int = 1) -> list[Expr]: ...
+
+    def join(self, k: KernelBuilder, first: Expr, second: Expr, /) -> Expr: ...
+
+
 class ReduceStage:
     """One reduction of an expression. Its state is a list with a value for each component."""
 
@@ -90,6 +105,17 @@ class ReduceStage:
         """Whether the combiner only chooses one operand, so a value may as well be seen twice."""
         return len(self.tensors) == 1 and self.choose([0], [1]) != [None]
 
+    @cached_property
+    def _extremes(self) -> list[bool]:
+        """[True] for the maximum of floats, and [False] for their minimum, if NaN spoils it."""
+        pairs = [*product(samples(self.dtypes[0]), repeat=2)]
+        return [
+            largest
+            for largest, pick in ((False, np.minimum), (True, np.maximum))
+            if "float" in self.dtypes[0] and self.is_idempotent
+            if all(are_alike(self.choose([a], [b])[0], float(pick(a, b))) for a, b in pairs)
+        ]
+
     @property
     def is_sparse(self) -> bool:
         """Whether most values are said to be the identity, and the first component shows it."""
@@ -115,6 +141,9 @@ class ReduceStage:
         return [splat(x, lanes) for x in instantiate(k, self.combiner.identity_element)]
 
     def combine(self, k: KernelBuilder, a: Sequence[Expr], b: Sequence[Expr]) -> list[Expr]:
+        for largest in self._extremes:
+            if (found := k.dialect.extreme(a[0], b[0], largest=largest)) is not None:
+                return [k.let(found)]
         operands = zip([*self.combiner.lhs, *self.combiner.rhs], [*a, *b], strict=True)
         return instantiate(k, self.combiner.result, variables=operands)
 

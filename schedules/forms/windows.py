@@ -41,9 +41,14 @@ class Windows:
         """How many more elements a tile reads than it writes."""
         self.gaps = tagged(outputs, "gap")
         """If there is such a stage, the second window leaves out the places that the first did."""
+        self.ends = self._ends(outputs)
+        """For each stage, the tensor in which the next one finds its results."""
         self._check_types()
         self._check_windows()
         self._check_outputs()
+
+    def _ends(self, outputs: Sequence[te.Tensor]) -> list[te.Tensor]:
+        return [stage.tensor for stage in self.stages]
 
     def _check_types(self) -> None:
         require("bool" not in (self.dtype, self.result), "elements and results are numbers")
@@ -58,7 +63,7 @@ class Windows:
         first = self.stages[0]
         self._match.reads(first.sources, {self.x: self._place(first)})
         for second in self.stages[1:]:
-            places = dict.fromkeys([first.tensor, *self.gaps], self._place(second))
+            places = dict.fromkeys([self.ends[0], *self.gaps], self._place(second))
             self._match.reads(second.sources, places)
         for gap in self.gaps:
             require(len(self.stages) == 2, "a gap lies between two windows")
@@ -72,16 +77,19 @@ class Windows:
 
     def _place(self, stage: ReduceStage) -> tuple[Expr, Expr, Expr]:
         """Require a centred, clipped window. Gives the indices of the term that it takes in."""
-        (o, j, c), radius = axes(stage.tensor), _radius(stage.extent)
-        self._match.scalar(radius, "radius", "int64")
-        first, last = larger(j - radius, 0), smaller(j + radius, self._match.n - 1)
+        o, j, c = axes(stage.tensor)
+        return o, self._along(stage, j, self._match.n, "radius"), c
+
+    def _along(self, stage: ReduceStage, centre: Expr, length: Expr, scalar: str) -> Expr:
+        self._match.scalar(radius := radius_in(stage.extent), scalar, "int64")
+        first, last = larger(centre - radius, 0), smaller(centre + radius, length - 1)
         require(same(stage.extent, last - first + 1), "a window is centred and clipped")
-        return o, first + stage.index, c
+        return first + stage.index
 
     def _check_outputs(self) -> None:
         match = self._match
         o, j, c = match.map(self.out, self.x.shape)
-        match.reads(bodies([self.out]), {self.stages[-1].tensor: (o, j, c)}, [j, match.n])
+        match.reads(bodies([self.out]), {self.ends[-1]: (o, j, c)}, [j, match.n])
         for check in self.checks:
             match.reads(bodies([check]), {self.x: match.map(check, self.x.shape)})
             # A GPU's tile holds zeros where it overhangs the array, and checks those too.
@@ -90,7 +98,7 @@ class Windows:
     @property
     def is_plain_extreme(self) -> bool:
         """Whether it only takes minima and maxima of the elements as they are stored."""
-        chain = [self.x, *(stage.tensor for stage in self.stages)]
+        chain = [self.x, *self.ends]
         terms = [*(stage.sources[0] for stage in self.stages), *bodies([self.out])]
         is_plain = all(stage.is_min or stage.is_max for stage in self.stages)
         return is_plain and all(map(is_load, terms, chain)) and not self.checks
@@ -99,7 +107,7 @@ class Windows:
         self, k: KernelBuilder, value: Expr, index: int = 0, is_gap: Expr | None = None
     ) -> Expr:
         """What stage `index` reduces, from an element or from the previous stage's result."""
-        source = self.stages[index - 1].tensor if index else self.x
+        source = self.ends[index - 1] if index else self.x
         gaps = dict.fromkeys(self.gaps, const(False, "bool") if is_gap is None else is_gap)
         return sources(k, [self.stages[index]], {source: value, **gaps})[0]
 
@@ -109,11 +117,11 @@ class Windows:
 
     def output(self, k: KernelBuilder, value: Expr, position: Expr) -> Expr:
         place = (self.out.op.axis[1].var, position)
-        loads = {self.stages[-1].tensor: value}
+        loads = {self.ends[-1]: value}
         return instantiate(k, bodies([self.out]), loads, [place], stages=[self.out])[0]
 
 
-def _radius(extent: Expr) -> Expr | None:
+def radius_in(extent: Expr) -> Expr | None:
     """What stands where the radius does in `min(j + radius, ...) - ... + 1`."""
     for kind in (tirx.Add, tirx.Sub, tirx.Min):
         if not isinstance(extent, kind):

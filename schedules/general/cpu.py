@@ -12,7 +12,7 @@ from ..parameters import Parameters, Settings
 from . import problems
 from .fusion import fuse_lines, fuse_maps
 from .lanes import route
-from .nest import LANES, PREFETCH, TAIL
+from .nest import LANES, PREFETCH, ROWS_AHEAD, TAIL
 from .problems import Express
 from .seal import Sealed
 from .stages import is_one
@@ -71,7 +71,7 @@ def columns(sealed: Sealed, lanes: int, p: Parameters) -> Schedule:
         for loop in (*outer, strip):
             s.parallel(loop)
         s.vectorize(lane)
-        s.annotate(lane, PREFETCH, p["prefetch"])
+        s.annotate(lane, ROWS_AHEAD, p["rows_ahead"])
     return s
 
 

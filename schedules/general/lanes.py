@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from tvm import s_tir, tirx
 
+from ..builder.access import Address
 from ..builder.instantiate import any_lane, fold_lanes
-from ..builder.kernel import Buffer, Cell, Route
+from ..builder.kernel import Buffer, Route
 from ..builder.values import (
     Expr,
     cast,
     const,
-    equal,
     lanes_of,
     larger,
-    nonzero,
     ramp,
     shuffle,
     smaller,
     splat,
 )
+from ..cpu.access import Access, first_lanes
 from ..cpu.tasks import CpuDialect, Tasks
 from .indices import slopes
-from .lower import Address, Combine, Lowering, Mask, Position, Values, task_count
-from .nest import PREFETCH, TAIL, Loop, nests
+from .lower import Combine, Lowering, Position, Values, task_count
+from .nest import PREFETCH, ROWS_AHEAD, TAIL, Loop, nests
 from .problems import Problem
 
 _SCALAR_COST = 4
@@ -90,7 +89,7 @@ class _Lanes(Lowering):
                 self.body(loop, position.at({loop.var: step}))
             return
         left = k.let(cast("int32", count - done))
-        mask = Mask(ramp(const(0, "int32"), lanes) < splat(left, lanes), left)
+        mask = first_lanes(left, lanes)
         with k.when(left > 0):
             self.body(loop, replace(position.inside(loop, ramp(done, lanes)), mask=mask))
 
@@ -114,85 +113,20 @@ class _Lanes(Lowering):
             self.k.flag()
 
     def load(self, buffer: Buffer, address: Address, position: Position) -> Expr:
-        k, index, step, mask = self.k, address.index, address.step, position.mask
-        if lanes_of(index) > 1 or (mask and mask.count is None):
-            return self._gather(buffer, address, position)
-        if isinstance(step, int):
-            if step == 1:
-                return self._consecutive(buffer, index, position)
-            return self._gather(buffer, address, position) if step else buffer[index]
-        value = Cell(k, splat(const(0, buffer.held), position.lanes))
-        with k.when(equal(k.size(step), 1)):
-            value.set(self._consecutive(buffer, index, position))
-        with k.otherwise():
-            value.set(buffer[index])
-            if self.problem.has_any_strides:
-                with k.rarely(nonzero(k.size(step))):
-                    value.set(self._gather(buffer, address, position))
-        return value.get()
+        self._prefetch_below(buffer, address, position)
+        return self._access(position).load(buffer, address)
 
     def store(self, buffer: Buffer, address: Address, value: Expr, position: Position) -> None:
-        k, mask, value = self.k, position.mask, splat(value, position.lanes)
-        is_consecutive = position.lanes == 1 or (
-            isinstance(address.step, int) and address.step == 1
-        )
-        if is_consecutive and not mask:
-            buffer[address.index] = value
-        elif is_consecutive and mask and mask.count is not None and self._has_masks(buffer):
-            k.store_masked(buffer, address.index, value, mask.holds)
-        else:
-            staged = k.array(buffer.dtype, position.lanes)
-            staged[0] = value
-            with self._each_lane(address, position) as (lane, index):
-                buffer[index] = staged[lane]
+        self._prefetch_below(buffer, address, position)
+        self._access(position).store(buffer, address, value)
 
-    def _has_masks(self, buffer: Buffer) -> bool:
-        return self.k.dialect.has_masks(buffer.dtype)
+    def _prefetch_below(self, buffer: Buffer, address: Address, position: Position) -> None:
+        """The hardware does not follow a strip down its rows. A strip may straddle cache lines."""
+        rows = position.vector.annotations.get(ROWS_AHEAD, 0) if position.vector else 0
+        if rows and address.pitch is not None:
+            below = address.index + self.k.size(address.pitch) * int(rows)
+            self.k.prefetch_far(buffer, below, position.lanes + 1)
 
-    def _consecutive(self, buffer: Buffer, index: Expr, position: Position) -> Expr:
-        if position.mask is None:
-            assert position.vector
-            ahead = position.vector.annotations.get(PREFETCH, 0)
-            self.k.prefetch(buffer, index, position.lanes, ahead)
-            return buffer.load(index, position.lanes)
-        if self._has_masks(buffer):
-            return self.k.load_masked(buffer, index, position.mask.holds)
-        return self._gather(buffer, Address(index, 1), position)
-
-    def _gather(self, buffer: Buffer, address: Address, position: Position) -> Expr:
-        """Lane by lane; but indices that were clamped, say, mostly turn out to be consecutive."""
-        k, lanes = self.k, position.lanes
-        staged = k.array(buffer.dtype, lanes)
-
-        def by_lane() -> None:
-            staged[0] = splat(const(0, buffer.held), lanes)
-            with self._each_lane(address, position) as (lane, index):
-                staged[lane] = buffer[index]
-
-        if lanes_of(address.index) == 1 or position.mask:
-            by_lane()
-            return staged.load(0, lanes)
-        first = k.let(shuffle([address.index], [0]))
-        value = Cell(k, splat(const(0, buffer.held), lanes))
-        with k.when(tirx.Not(any_lane(tirx.Not(equal(address.index, ramp(first, lanes)))))):
-            value.set(buffer.load(first, lanes))
-        with k.otherwise():
-            by_lane()
-            value.set(staged.load(0, lanes))
-        return value.get()
-
-    @contextmanager
-    def _each_lane(self, address: Address, position: Position) -> Iterator[tuple[Expr, Expr]]:
-        """A loop over the lanes that count, with each one's index."""
-        k, lanes, mask = self.k, position.lanes, position.mask
-        count, counts, indices = const(lanes), None, None
-        if mask and mask.count is not None:
-            count = smaller(cast("int64", mask.count), count)
-        elif mask:
-            counts = k.array("bool", lanes)
-            counts[0] = splat(mask.holds, lanes)
-        if lanes_of(address.index) > 1:
-            indices = k.array("int64", lanes)
-            indices[0] = address.index
-        with k.loop(0, count) as lane, k.when(counts[lane] if counts else None):
-            yield lane, indices[lane] if indices else address.index + lane * k.size(address.step)
+    def _access(self, position: Position) -> Access:
+        ahead = position.vector.annotations.get(PREFETCH, 0) if position.vector else 0
+        return Access(self.k, position.lanes, position.mask, ahead, self.problem.has_any_strides)

@@ -16,6 +16,7 @@ from operator import mul
 import tvm_ffi
 from tvm import ir, tirx
 
+from ..builder.access import Address, Mask
 from ..builder.formula import Size, most
 from ..builder.instantiate import instantiate
 from ..builder.kernel import Buffer, Cells, KernelBuilder
@@ -33,15 +34,6 @@ Combine = Callable[[Values, Values], Values]
 
 _FAR = 1 << 30
 """Beyond the end of any tile, and within 32 bits."""
-
-
-@dataclass(frozen=True)
-class Mask:
-    """Which lanes count, or on a GPU whether this thread does."""
-
-    holds: Expr
-    count: Expr | None = None
-    """If they are the first so many lanes, that number."""
 
 
 @dataclass(frozen=True)
@@ -78,14 +70,6 @@ class Position:
     @property
     def lanes(self) -> int:
         return lanes_of(self.values[self.vector.var]) if self.vector else 1
-
-
-@dataclass(frozen=True)
-class Address:
-    """An index into flat memory: of the first lane, with the step to the next; or of each lane."""
-
-    index: Expr
-    step: Size = 0
 
 
 def task_loops(nest: Loop) -> list[Loop]:
@@ -393,7 +377,8 @@ class Lowering(ABC):
                 return Address(self.k.let(first + self._offset(moves, strides)))
             if lanes_of(first) == 1:
                 steps = [x * slope for x, slope in zip(strides, growth, strict=True) if slope]
-                return Address(first, sum(steps))
+                is_across = growth == [0, 0, 1] and not same(indices[1], 0)
+                return Address(first, sum(steps), strides[1] if is_across else None)
         return Address(flat(position))
 
     def _offset(self, indices: Sequence[Expr], strides: Sequence[Size]) -> Expr:

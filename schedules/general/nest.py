@@ -18,6 +18,8 @@ LANES = "lanes"
 """Annotates a reduction's loop as vectorised, which `Schedule.vectorize` allows only for maps."""
 PREFETCH = "prefetch"
 """Annotates a vectorised loop with how many bytes ahead of its loads to ask for."""
+ROWS_AHEAD = "rows_ahead"
+"""Annotates a loop across columns with how many rows below its accesses to ask for."""
 TAIL = "tail"
 """Annotates a map's vectorised loop with the lanes of the narrower vectors that end a row."""
 

@@ -99,7 +99,6 @@ def _sealed(express: Express, sharing: int) -> Sealed:
 
 
 def _strides(sealed: Sealed) -> dict[str, list[Size]]:
-    """The first input is dense, and so are tables."""
-    names = sorted(t.op.name for t in sealed.stages.inputs if len(t.shape) == RANK)
-    dense = "x" if "x" in names else names[0]
-    return {name: [stride(name, axis) for axis in range(RANK)] for name in names if name != dense}
+    """Those of the inputs. Tables are dense."""
+    names = [t.op.name for t in sealed.stages.inputs if len(t.shape) == RANK]
+    return {name: [stride(name, axis) for axis in range(RANK)] for name in names}

@@ -13,13 +13,14 @@ from functools import reduce
 
 from tvm import s_tir
 
+from ..builder.access import Address
 from ..builder.formula import Size, most
-from ..builder.kernel import Buffer, Cell, Route
+from ..builder.kernel import Buffer, Route
 from ..builder.values import Expr, both, cast, const, dtype_of, equal, nonzero
 from ..forms.pointwise import every
-from ..gpu.workgroup import GpuDialect, Workgroup, from_words, to_words
+from ..gpu.workgroup import GpuDialect, Workgroup, from_words, load_where, to_words
 from .indices import slopes
-from .lower import Address, Combine, Lowering, Position, Values, extent_of, task_count, task_loops
+from .lower import Combine, Lowering, Position, Values, extent_of, task_count, task_loops
 from .nest import Block, Loop, nests
 from .problems import Problem
 
@@ -142,10 +143,7 @@ class _Threads(Lowering):
     def load(self, buffer: Buffer, address: Address, position: Position) -> Expr:
         if position.mask is None:
             return buffer[address.index]
-        value = Cell(self.k, const(0, buffer.held))
-        with self.k.when(position.mask.holds):
-            value.set(buffer[address.index])
-        return value.get()
+        return load_where(self.k, buffer, address.index, position.mask.holds)
 
     def store(self, buffer: Buffer, address: Address, value: Expr, position: Position) -> None:
         """Of the threads that hold the same value, the first stores it."""

@@ -22,14 +22,18 @@ from ..builder.kernel import Cell, Route
 from ..builder.values import Expr, cast, const, div, equal, itemsize, mod, select, smaller
 from ..forms.bins import BINS, Binning
 from ..parameters import Parameters, Settings
-from .workgroup import MAX_STEPS, GpuDialect, Vectors, Workgroup, vector_width
+from . import weighted
+from .counts import add_to_count, clearing, most_steps
+from .workgroup import GpuDialect, Vectors, Workgroup, vector_width
 
 _BYTE_VALUES = 256
 
 
 def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
     binning = Binning(outputs)
-    clear = _clear(dialect)
+    if binning.has_weights:
+        return weighted.routes(dialect, binning, settings)
+    clear = clearing(dialect, "out", OUTER * INNER * BINS)
 
     def private(regime: str, when: Size) -> Route:
         p = settings[regime]
@@ -47,23 +51,9 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
     ]
 
 
-def _clear(dialect: GpuDialect) -> Workgroup:
-    size = OUTER * INNER * BINS
-    k = Workgroup(dialect, "clear", ceil_div(size, 256), 256)
-    index = k.let(k.task * 256 + k.thread)
-    with k.when(index < k.size(size)):
-        k.buffer("out", "int64")[index] = const(0)
-    return k
-
-
 def _add(k: Workgroup, line: Expr, found: Expr, amount: Expr) -> None:
-    """Add to a 64-bit count through its two words, carrying by hand."""
-    words = k.buffer("out", "uint32")
     with k.when(found >= 0):
-        low = k.let((line * k.size(BINS) + found) * 2)
-        old = k.atomic_add(words, low, amount)
-        with k.when(k.let(old + amount) < old):
-            k.atomic_add(words, low + 1, const(1, "uint32"))
+        add_to_count(k, "out", line * k.size(BINS) + found, amount)
 
 
 def _private(
@@ -83,7 +73,7 @@ def _private(
     unroll, by_value = p["unroll"], itemsize(binning.dtype) == 1
     step, length = threads * unroll * width, N * INNER
     wanted = ceil_div(length, ceil_div(UNITS * p["waves"], OUTER))
-    chunk = round_up(clamp(wanted, 2 * step, MAX_STEPS * step), step)
+    chunk = round_up(clamp(wanted, 2 * step, most_steps(dialect, binning) * step), step)
     pieces = ceil_div(length, chunk)
     copies_size = clamp(power_of_two(least(counters, length // 4) // slots + 1) // 2, 1, 32)
     k = Workgroup(dialect, "private", OUTER * pieces, threads, width)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from tvm import te
 
@@ -11,6 +12,7 @@ from ..builder.formula import (
     INNER,
     OUTER,
     UNITS,
+    Formula,
     N,
     Size,
     ceil_div,
@@ -23,6 +25,7 @@ from ..builder.formula import (
     power_of_two,
 )
 from ..builder.kernel import Cells, Route
+from ..builder.strides import SUBENTRIES
 from ..builder.values import Expr, both, cast, const, div, equal, itemsize, mod, select, smaller
 from ..forms.fold import DEPTH, Fold, Parts, Run, State, Visit
 from ..forms.stages import sources
@@ -58,26 +61,27 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         parts = tile.parts()
         return Route(regime, when(tile), [columns(tile, parts), _merge(dialect, fold, parts)])
 
-    is_short = INNER.equals(1) & BATCH.equals(1) & (N <= SHORT) & (N > 0)
+    are_rows = INNER.equals(1) & fold.strides.has_whole_slices
+    is_short = are_rows & BATCH.equals(1) & fold.strides.has_whole_entries & (N <= SHORT) & (N > 0)
     few_terms = (BATCH * N <= 64) & (INNER < 32) & (INNER > 1)
     found = []
     if fold.itemsize < 4:
         is_quad = is_short & N.equals(QUAD) & is_aligned("x", fold.dtype, QUAD)
         found.append(Route("quads", is_quad, [_quads(dialect, fold, settings["quads"])]))
-    return [
-        *found,
+    found += [
         Route("short", is_short, [_short(dialect, fold, settings["short"])]),
         Route(
             "direct",
             (BATCH * N).equals(0) | few_terms,
             [_direct(dialect, fold, settings["direct"])],
         ),
-        by_rows("whole", INNER.equals(1) & (OUTER < UNITS * 4)),
-        by_rows("rows", INNER.equals(1)),
+        by_rows("whole", are_rows & (OUTER < UNITS * 4)),
+        by_rows("rows", are_rows),
         by_columns("channels", lambda tile: (INNER <= 16) & tile.aligned),
         by_columns("columns", lambda tile: tile.aligned),
         by_columns("unaligned", lambda tile: 1),
     ]
+    return [replace(route, when=SUBENTRIES.equals(1) & route.when) for route in found]
 
 
 def _unroll(p: Parameters, width: int) -> int:
@@ -166,7 +170,7 @@ def rows(dialect: GpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Workgr
     first_entry, last_entry, begin, count = parts.bounds(k, part)
     state = Cells(k, fold.empty(k))
     with k.loop(first_entry, select(row < outer, last_entry, 0)) as entry:
-        first = k.let((entry * outer + row) * k.size(N) + begin)
+        first, origin = fold.strides.start(k, entry, row, begin), k.let(entry * k.size(N) + begin)
         cover = vectors.cover(first, k.let(cast("int32", count)))
         with k.loop(lane, cover.vectors, span * unroll) as at:
             # Loads past the end repeat the last vector, so that none waits behind a branch.
@@ -176,7 +180,7 @@ def rows(dialect: GpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Workgr
 
             def position(offset: Expr) -> Expr:
                 u, v = k.split(cast("int32", offset), width)
-                return begin + (cover.head + (at + u * span) * width + v)
+                return origin + (cover.head + (at + u * span) * width + v)
 
             groups = [lambda each=each: vectors.unpack(each) for each in packed]
             found = _reduce_registers(k, fold, groups, valid, position, width)
@@ -185,7 +189,7 @@ def rows(dialect: GpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Workgr
             with k.loop(lane, cover.loose, span) as i:
                 place = k.let(cover.loose_place(i))
                 state.set(
-                    fold.merge(k, state.get(), fold.single(k, x[first + place], begin + place))
+                    fold.merge(k, state.get(), fold.single(k, x[first + place], origin + place))
                 )
     k.merge_span(state, span_size, fold.merge)
     with k.when(both(equal(lane, 0), row < outer)):
@@ -227,19 +231,21 @@ def _direct(dialect: GpuDialect, fold: Fold, p: Parameters) -> Workgroup:
     """A thread for each slice: for slices of a few terms, or none."""
     threads = dialect.fit_threads(p["threads"])
     k = Workgroup(dialect, "direct", ceil_div(OUTER * INNER, threads), threads)
-    x, n, inner = k.buffer("x", fold.dtype), k.small(N), k.size(INNER)
+    x, n, strides = k.buffer("x", fold.dtype), k.small(N), fold.strides
     index = k.let(k.task * threads + k.thread)
     with k.when(index < k.size(OUTER * INNER)):
         outer, column = k.divide_large(index, INNER, OUTER * INNER)
         state = Cells(k, fold.empty(k))
         with k.loop(0, k.size(choose(N > 0, BATCH, 0))) as entry:
-            first = k.let((entry * k.size(OUTER) + outer) * k.size(N * INNER) + column)
+            first = strides.start(k, entry, outer, const(0))
+            first = k.let(first + column * k.size(strides.column))
 
             def walk(visit: Visit) -> None:
                 with k.loop(0, n) as j:
-                    visit(x[first + j * inner], j, None)
+                    visit(x[first + j * k.size(strides.position)], j, None)
 
-            state.set(fold.merge(k, state.get(), fold.reduce(k, Run(walk, n, lambda j: j))))
+            run = Run(walk, n, lambda j: entry * k.size(N) + j)
+            state.set(fold.merge(k, state.get(), fold.reduce(k, run)))
         fold.finish(k, state.get(), index)
     return k
 
@@ -262,10 +268,18 @@ class ColumnTile:
         period = vector // gcd(self.width, vector)
         self.height = lanes // self.width // period * period
         self.strips = ceil_div(INNER, self.width)
-        straddles = INNER.equals(self.width) & (self.height > 0)
-        starts = (N * INNER).divisible(vector) | (BATCH * OUTER).equals(1)
-        self.aligned = is_aligned("x", fold.dtype, vector) & (
-            INNER.divisible(vector) | (straddles & starts)
+        strides = fold.strides
+
+        def keeps_alignment(length: Formula, stride: Size) -> Formula:
+            return length.equals(1) | gcd(stride, vector).equals(vector)
+
+        straddles = INNER.equals(self.width) & (self.height > 0) & strides.has_whole_slices
+        has_whole_vectors = INNER.divisible(vector) & keeps_alignment(N, strides.position)
+        self.aligned = (
+            is_aligned("x", fold.dtype, vector)
+            & keeps_alignment(BATCH, strides.entry)
+            & keeps_alignment(OUTER, strides.outer)
+            & ((has_whole_vectors & strides.has_adjacent_columns) | straddles)
         )
 
     def parts(self) -> Parts:
@@ -293,9 +307,8 @@ def columns(tile: ColumnTile, parts: Parts) -> Workgroup:
     live_width = k.let(cast("int32", smaller(inner - left, width)))
 
     def start(entry: Expr, row: Expr, column: Expr) -> Expr:
-        return k.let(
-            ((entry * k.size(OUTER) + outer) * k.size(N) + begin + row) * inner + left + column
-        )
+        step = k.size(fold.strides.column) if vector == 1 else 1
+        return k.let(fold.strides.start(k, entry, outer, begin + row) + (left + column) * step)
 
     slot = k.let(k.thread * vector)
     row, column = k.divide(slot, tile.width)
@@ -303,7 +316,8 @@ def columns(tile: ColumnTile, parts: Parts) -> Workgroup:
     lane_rows = [k.divide(slot + v, tile.width)[0] for v in range(vector)]
     with k.when(both(row < height, column < live_width)), k.loop(first_entry, last_entry) as entry:
         base = k.let(div(start(entry, row, column), vector))
-        stride = k.size(tile.height * INNER // vector)
+        stride = k.size(tile.height * fold.strides.position // vector)
+        origin = k.let(entry * k.size(N) + begin)
 
         def take(at: Expr, valid: Expr | None) -> None:
             places = [at + (u if valid is None else smaller(valid - 1, u)) for u in range(unroll)]
@@ -312,7 +326,7 @@ def columns(tile: ColumnTile, parts: Parts) -> Workgroup:
             for v, state in enumerate(states):
 
                 def position(u: Expr, v: int = v) -> Expr:
-                    return begin + ((at + cast("int32", u)) * height + lane_rows[v])
+                    return origin + ((at + cast("int32", u)) * height + lane_rows[v])
 
                 terms = _holding([values[v] for values in loaded])
                 found = _reduce_registers(k, fold, terms, valid, position)
@@ -335,7 +349,8 @@ def columns(tile: ColumnTile, parts: Parts) -> Workgroup:
     with k.loop(k.thread, spare_rows * width, tile.threads) as spare:
         row, column = k.let(steps * height + div(spare, width)), k.let(mod(spare, width))
         with k.when(column < live_width), k.loop(first_entry, last_entry) as entry:
-            last = fold.single(k, x[start(entry, row, column)], begin + row)
+            place = entry * k.size(N) + begin + row
+            last = fold.single(k, x[start(entry, row, column)], place)
             shared[spare] = fold.merge(k, shared[spare], last)
     k.merge_rows(shared, height, width, fold.merge)
     with k.loop(k.thread, live_width, tile.threads) as column:

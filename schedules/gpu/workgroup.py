@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tvm import ir, tirx
 
-from ..builder.formula import Formula, Size, ceil_div, least, log2_up, skew
+from ..builder.formula import Formula, Size, ceil_div, least, log2_up, most, skew
 from ..builder.kernel import Buffer, Cell, Cells, Dialect, KernelBuilder, sequence
 from ..builder.values import (
     Expr,
@@ -38,9 +38,9 @@ Mesa's lavapipe silently ends a thread's loops once they have run 65,535 times b
 class GpuDialect(Dialect):
     """A GPU target's limits.
 
-    Its source must define the functions that kernels call: `tk_atomic_add`, `tk_sqrt`,
-    `tk_from_float16`, `tk_to_float16`; if `warp` is above 1, `tk_shuffle_xor`; and with `pairs`,
-    `tk_min_uint16x2`, with its like for `max` and `int`.
+    Its source must define the functions that kernels call: `tk_atomic_add`, `tk_atomic_max`,
+    `tk_device_barrier`, `tk_sqrt`, `tk_from_float16`, `tk_to_float16`; if `warp` is above 1,
+    `tk_shuffle_xor`; and with `pairs`, `tk_min_uint16x2`, with its like for `max` and `int`.
     """
 
     target: Expr
@@ -80,6 +80,22 @@ class GpuDialect(Dialect):
     def to_float16(self, k: KernelBuilder, value: Expr) -> Expr:
         return tirx.call_pure_extern("uint16", "tk_to_float16", value)
 
+    def negation(self, k: KernelBuilder, value: Expr) -> Expr:
+        """NVIDIA's assembler may drop a negation when it joins two minima or maxima into one
+        instruction. A 0 that the launch supplies makes it an ordinary difference or product."""
+        return k.let(value + k.size(most(0, 0), dtype_of(value)))
+
+    def load_input(self, k: KernelBuilder, buffer: Buffer, index: Expr, counts: Expr) -> Expr:
+        """An element of memory that the kernel does not write, if it `counts`; otherwise 0."""
+        return load_where(k, buffer, index, counts)
+
+    def store_output(
+        self, k: KernelBuilder, buffer: Buffer, index: Expr, counts: Expr, value: Expr
+    ) -> None:
+        """Into memory that the kernel does not read, if it `counts`."""
+        with k.when(counts):
+            buffer[index] = value
+
     def lowered(self, word: Expr, shift: int, bits: int) -> Expr:
         """A word whose lowest `bits` are those from `shift` up; the rest may be anything."""
         return word >> const(shift, dtype_of(word))
@@ -95,6 +111,13 @@ class GpuDialect(Dialect):
         while wanted > self.max_threads or wanted * shared_per_thread > self.shared_bytes:
             wanted //= 2
         return wanted
+
+
+def load_where(k: KernelBuilder, buffer: Buffer, index: Expr, counts: Expr) -> Expr:
+    value = Cell(k, const(0, buffer.held))
+    with k.when(counts):
+        value.set(buffer[index])
+    return value.get()
 
 
 class Workgroup(KernelBuilder):
@@ -142,10 +165,19 @@ class Workgroup(KernelBuilder):
     def barrier(self) -> None:
         self.emit(tirx.Evaluate(tirx.call_intrin("int32", "tirx.tvm_storage_sync", "shared")))
 
+    def device_barrier(self) -> None:
+        """A barrier after which the threads also see what the others wrote to device memory."""
+        self.emit(tirx.Evaluate(tirx.call_extern("int32", "tk_device_barrier")))
+
     def atomic_add(self, buffer: Buffer, index: Expr, value: Expr) -> Expr:
         """On 32-bit words, which every target can do. Gives the old value."""
         address = buffer.address(self.let(index))
         return self.let(tirx.call_extern("uint32", "tk_atomic_add", address, value))
+
+    def atomic_max(self, buffer: Buffer, index: Expr, value: Expr) -> None:
+        """On 32-bit unsigned words."""
+        address = buffer.address(self.let(index))
+        self.let(tirx.call_extern("uint32", "tk_atomic_max", address, value))
 
     def interleave(self, low: Expr, high: Expr, bits: int, *, upper: bool) -> Expr:
         return self.let(self.dialect.interleave(low, high, bits, upper=upper))

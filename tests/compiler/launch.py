@@ -24,7 +24,7 @@ def symbols(module, operands):
             found |= _strides(name, array, shape)
         return found
     outer, n, inner = named["x"].shape
-    found = {"batch": 1, "outer": outer, "n": n, "inner": inner}
+    found = {"batch": 1, "swapped": 0, "outer": outer, "n": n, "inner": inner}
     for name in module.operands[: -len(module.header["outputs"])]:
         if named[name].ndim == 3:
             found |= _strides(name, named[name], (outer, named[name].shape[1], inner))
@@ -44,7 +44,13 @@ def _span(array):
 def plan(backend, module, operands, addresses, scalars):
     skews = {f"{x}.skew": at & 15 for x, at in zip(module.operands, addresses, strict=True)}
     launches = module.plan(
-        {"units": backend.units, **skews, **symbols(module, operands), **scalars}
+        {
+            "units": backend.units,
+            "emulated": backend.is_software,
+            **skews,
+            **symbols(module, operands),
+            **scalars,
+        }
     )
     if launches is None:
         raise NoRouteError

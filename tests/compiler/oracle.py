@@ -9,8 +9,9 @@ import tvm_ffi
 from tvm import ir, te, tirx
 
 from tvmkern.compiler.codegen import generate_with_tvm
-from tvmkern.expressions import reducers, scalars
+from tvmkern.expressions import maps, reducers, scalars
 from tvmkern.expressions.compose import express
+from tvmkern.expressions.numerics.terms import Term
 from tvmkern.schedules.builder.kernel import KernelBuilder
 from tvmkern.schedules.cpu.tasks import Tasks, dialect
 from tvmkern.schedules.forms import stages
@@ -38,9 +39,10 @@ def _true_for_nan(test):
     return tirx.any(test, tirx.isnan(test.a), tirx.isnan(test.b))
 
 
-def evaluate(graph, problems, values):
+def evaluate(graph, problems, values, lengths=None):
     """For each list of inputs: the results, and whether any check failed."""
-    with mock.patch.object(reducers, "lowest", _opaque_lowest):
+    inlined = mock.patch.object(maps, "subroutine", lambda f, *xs: f(*map(Term, xs)).expr)
+    with mock.patch.object(reducers, "lowest", _opaque_lowest), inlined:
         outputs = express(graph)
     inputs = [tensor for _, tensor in sorted(stages.inputs(outputs).items())]
     given = {name: var for name, var in _variables(outputs).items() if name in values}
@@ -53,6 +55,7 @@ def evaluate(graph, problems, values):
 
     def run(arrays):
         sizes = dict(zip(("outer", "n", "inner"), arrays[-1].shape, strict=True)) | values
+        sizes |= lengths or {}
         found = [
             tvm.runtime.empty([_size(x, sizes) for x in tensor.shape], stages.element_type(tensor))
             for tensor in outputs

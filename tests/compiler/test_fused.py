@@ -187,7 +187,8 @@ def test_vulkan_has_no_route_where_lavapipe_would_cut_a_loop_short(build, backen
     module = build(graph, backend.targets[0], False)
 
     def has_route(n):
-        return module.plan({"batch": 1, "outer": 1, "n": n, "inner": inner}) is not None
+        strides = {"x.stride0": 0, "x.stride1": inner, "x.stride2": 1}
+        return module.plan({"batch": 1, "outer": 1, "n": n, "inner": inner} | strides) is not None
 
     n = 1 << 20
     while has_route(n * 33 // 32):

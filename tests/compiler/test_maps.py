@@ -1,4 +1,4 @@
-"""Fused maps, by the general schedule and by the GPU template; and `exp` and `log`."""
+"""Fused maps, by the general schedule and by the GPU template."""
 
 import numpy as np
 import pytest
@@ -71,31 +71,3 @@ def test_a_chain_of_shared_terms_does_not_grow_into_a_tree(build, backend, reduc
     graph = g.of(y)
     module = build(graph, backend.targets[0], False)
     check(backend, module, [x], [expected], graphs.scalars(graph))
-
-
-def _whole_range(dtype):
-    """Evenly among all bit patterns, densely where `exp` is finite, and each edge."""
-    info, rng = np.finfo(dtype), np.random.default_rng(0)
-    patterns = np.frombuffer(rng.bytes(100_000 * info.bits // 8), dtype)
-    top, bottom = np.log(info.max), np.log(info.smallest_subnormal)
-    edges = [0, 1, info.max, info.tiny, info.smallest_subnormal, np.inf, np.nan, top, bottom]
-    dense = [rng.uniform(bottom - 2, top + 2, 100_000), rng.uniform(0.5, 2, 50_000)]
-    subnormal = rng.random(1000) * float(info.tiny)
-    return np.concatenate([patterns, *dense, subnormal, edges, np.negative(edges)], dtype=dtype)
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("op", ["exp", "log"])
-def test_within_four_units_in_the_last_place(build, backend, op, dtype):
-    x, info = _whole_range(dtype), np.finfo(dtype)
-    found = np.empty_like(x)
-    launch(backend, build(Kernel(op, dtype, dtype).graph, backend.targets[0]), [x], [found])
-    with np.errstate(all="ignore"):
-        exact = getattr(np, op)(x.astype(np.longdouble))
-        rounded = exact.astype(dtype)
-        is_finite = np.isfinite(rounded)
-        error = np.abs(found - exact) / np.spacing(np.minimum(np.abs(rounded), info.max / 1.5))
-    np.testing.assert_array_equal(found[~is_finite], rounded[~is_finite])
-    if backend.kind == "vulkan":  # a driver may flush subnormal results to zero
-        is_finite &= (np.abs(rounded) >= info.tiny) | (found != 0)
-    assert error[is_finite].max() <= 4

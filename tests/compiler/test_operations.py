@@ -28,6 +28,6 @@ def test_in_one_module(build, backend, name):
     x = np.random.default_rng(0).random((2, 90, 5), np.float32)
     arrays = {"x": ArrayType(x.shape, "float32")}
     trace = definition_of(getattr(tk, name)).trace(arrays, {"window": 7, "axis": 1})
-    kernel, _, scalars = kernel_of(Group.of(trace.outputs, trace.inputs), axis=-2)
+    kernel, _, scalars, *_ = kernel_of(Group.of(trace.outputs, trace.inputs), axis=-2)
     module = build(kernel.graph, backend.targets[0])
     check(backend, module, [x], [REFERENCES[name](x)], scalars)

@@ -5,7 +5,8 @@ import functools
 import numpy as np
 import pytest
 
-from tvmkern.language.kernel import Kernel
+from tvmkern.language.kernel import LINE, Kernel, KernelGraph, Row
+from tvmkern.language.lengths import lengths as symbols
 from tvmkern.language.primitives import PRIMITIVES
 from tvmkern.runtime import loading
 
@@ -13,11 +14,12 @@ from .launch import launch
 
 _TYPES = {
     "convert": ("int16", "float32"),
-    "invert bitwise_and bitwise_or": ("int16", "int16"),
-    "isnan equal less less_equal": ("float32", "bool"),
+    "invert bitwise_and bitwise_or bitwise_xor left_shift right_shift": ("int16", "int16"),
+    "isnan signbit equal less less_equal": ("float32", "bool"),
     "distance": ("int32", "uint32"),
     "saturating_add saturating_sub": ("int8", "int8"),
-    "argmin argmax nanargmin nanargmax count_nonzero": ("float32", "int64"),
+    "argmin argmax nanargmin nanargmax count_nonzero nancount": ("float32", "int64"),
+    "bits": ("float32", "int32"),
     "bincount byte_histogram": ("uint8", "int64"),
 }
 TYPES = {op: types for ops, types in _TYPES.items() for op in ops.split()}
@@ -28,6 +30,7 @@ SCALARS = {
     "initial": 0.0,
     "exclusive": 0,
     "radius": 3,
+    "column_radius": 2,
     "omit": False,
     "unit": 1.0,
     "limit": 1e30,
@@ -40,15 +43,32 @@ SCALARS = {
     "margin": 0.01,
     "below": -1,
     "above": 15,
+    "origin": -8.0,
+    "first_key": 0x41000000,
+    "shift": 22,
+    "last_cell": 1,
+    "span": 8,
+    "start": 60,
+    "step": -3,
+    "first": 2,
+    "stop": 68,
 }
 TABLES = {
-    "histogram": np.linspace(0, 8, 17, dtype=np.float32),
-    "byte_histogram": np.arange(256, dtype=np.int32) % 17 - 1,
+    "histogram": [np.linspace(0, 8, 17, dtype=np.float32)],
+    "byte_histogram": [np.arange(256, dtype=np.int32) % 17 - 1],
+    "edge_histogram": [np.int32([0, 7]), np.arange(1, 25, dtype=np.float32) / 2],
 }
 SHAPES = [(6, 4200, 1), (1, 70, 19)]
 COUNTED_SHAPES = [(6, 2100, 1), (1, 70, 19)]
 """As an expression, a count reads its whole line for each bin, within Vulkan's limit on steps."""
 USUAL = {"minimum", "nanargmax", "cumsum", "opening"}
+OTHER_LENGTHS = ("slice", "repeat", "positions", "take", "concatenate", "correlate", "rank")
+TOO_LONG = [op for op, each in PRIMITIVES.items() if each.kind == "map" and each.flops >= 10]
+"""TVM would expand their shared terms into trees. tests/elementwise checks them against NumPy."""
+ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+"""Likewise, since TVM simplifies `(x + c) - c` to `x`."""
+ALIKE = [op for op in PRIMITIVES if op not in (*OTHER_LENGTHS, *TOO_LONG, *ROUNDINGS)]
+"""The rest, whose lines all have one length."""
 
 
 def graph_of(op):
@@ -82,8 +102,9 @@ def cases(with_tvm):
     def of(op):
         graph, rng = graph_of(op), np.random.default_rng(0)
         dtypes = [row.dtype for row in graph.rows if row.op == "input"]
-        tables = [TABLES[op]] if op in TABLES else []
+        tables = TABLES.get(op, [])
         shapes = COUNTED_SHAPES if PRIMITIVES[op].kind == "count" else SHAPES
+        shapes = [(2, 61, 83)] if PRIMITIVES[op].family == "box" else shapes
         problems = [tables + [_array(rng, shape, x) for x in dtypes] for shape in shapes]
         return list(
             zip(problems, with_tvm("oracle", "evaluate", graph, problems, SCALARS), strict=True)
@@ -108,7 +129,8 @@ def check_primitive(cases, backend, op, module):
 
 
 def _ops(usual):
-    return [op if op in usual else pytest.param(op, marks=pytest.mark.full) for op in PRIMITIVES]
+    ops = [op for op in ALIKE if op != "edge_histogram"]  # it has a test of its own, to save time
+    return [op if op in usual else pytest.param(op, marks=pytest.mark.full) for op in ops]
 
 
 @pytest.mark.parametrize("op", _ops(USUAL))
@@ -123,6 +145,55 @@ def test_the_default_path(cases, backend, op):
     check_primitive(cases, backend, op, module)
 
 
+@pytest.mark.full
+def test_a_bisection_gives_what_its_expression_counts(cases, backend):
+    module, _ = loading.find(Kernel.of(graph_of("edge_histogram")), backend)
+    check_primitive(cases, backend, "edge_histogram", module)
+
+
 @pytest.mark.parametrize("op", _ops([]))
 def test_the_general_schedule_on_metal(build, cases, standin, op):
     check_primitive(cases, standin, op, build(graph_of(op), standin.targets[0], templates=False))
+
+
+@pytest.mark.parametrize(
+    ("op", "dtypes", "lengths"),
+    [
+        ("slice", ["float32"], [70, 21]),
+        pytest.param("repeat", ["float32"], [70, 300], marks=pytest.mark.full),
+        ("take", ["float32", "int64"], [200, 45, 45]),
+        pytest.param("take", ["float32", "int64"], [70, 45, 45], marks=pytest.mark.full),
+        pytest.param("concatenate", ["float32", "float32"], [70, 45, 115], marks=pytest.mark.full),
+        pytest.param("correlate", ["float32", "float32"], [70, 7, 64], marks=pytest.mark.full),
+    ],
+)
+@pytest.mark.parametrize(("outer", "inner"), [(6, 1), (1, 19)])
+def test_lines_of_several_lengths(with_tvm, backend, op, dtypes, lengths, outer, inner):
+    rows = [Row("input", dtype, (), LINE) for dtype in dtypes]
+    rows.append(Row(op, "float32", tuple((at, 0) for at in range(len(dtypes)))))
+    graph, rng = KernelGraph(tuple(rows), ((len(dtypes), 0),)), np.random.default_rng(0)
+    inputs = [_array(rng, (outer, n, inner), x) for x, n in zip(dtypes, lengths, strict=False)]
+    inputs[1:] = [np.nan_to_num(x, posinf=2, neginf=-2) for x in inputs[1:]]
+    sizes = {symbol: lengths[row] for (row, _), symbol in symbols(graph).items()}
+    ((wanted, should_fail),) = with_tvm("oracle", "evaluate", graph, [inputs], SCALARS, sizes)
+    module, found = loading.find(Kernel.of(graph), backend)[0], [np.zeros_like(wanted[0])]
+    assert launch(backend, module, inputs, found, SCALARS | sizes)[1] == should_fail
+    np.testing.assert_allclose(found, wanted, 2e-5)
+
+
+@pytest.mark.parametrize(("outer", "inner"), [(6, 1), (1, 19)])
+def test_ranks(with_tvm, backend, outer, inner):
+    """Some lie out of range."""
+    inputs = (Row("input", "float32", (), LINE), Row("input", "int64", (), LINE))
+    graph = KernelGraph((*inputs, Row("rank", "float32", ((0, 0), (1, 0)))), ((2, 0), (2, 1)))
+    rng, sizes = np.random.default_rng(0), {"n": 70, "n1": 9}
+    given = [_array(rng, (outer, 70, inner), "float32"), rng.integers(-3, 75, (outer, 9, inner))]
+    ((wanted, _),) = with_tvm("oracle", "evaluate", graph, [given], {}, sizes)
+    module, found = loading.find(Kernel.of(graph), backend)[0], [*map(np.zeros_like, wanted)]
+    assert launch(backend, module, given, found, sizes)[0] != "radix"
+    np.testing.assert_array_equal(found, wanted)
+
+    given[0] = np.pad(given[0], [(0, 0), (0, 50_000), (0, 0)], constant_values=np.nan)
+    found = [*map(np.zeros_like, wanted)]
+    assert launch(backend, module, given, found, sizes | {"n": 50_070})[0] == "radix"
+    np.testing.assert_array_equal(found, wanted)

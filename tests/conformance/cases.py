@@ -51,7 +51,7 @@ REDUCTIONS = Cases(
     edges=[
         *(((n,), None) for n in (1, 2, *around(4, 8, 16, 32, 64, 128, 1024, 2048, 4096, 16384))),
         *(((rows, 3), 1) for rows in around(64, 1024, 4096)),
-        *(((1100, n), 1) for n in (1, 5, *around(16, 64))),
+        *(((1100, n), 1) for n in (1, 5, 9, *around(16, 32, 64))),
         *(((5, n), 1) for n in around(256, 4096)),
         *(((rows, 130), 1) for rows in range(7, 14)),
         *(((9, n), 1) for n in around(32, 512, 1024, 2048, 16384)),

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import tvmkern as tk
-from tvmkern.language.functions import narrow
+from tvmkern.language.places import sliced
 
 
 def _windows(reduce):
@@ -18,14 +18,14 @@ def _windows(reduce):
     return moving
 
 
-TVMKERN = SimpleNamespace(**{name: getattr(tk, name) for name in tk.__all__}, narrow=narrow)
+TVMKERN = SimpleNamespace(**{name: getattr(tk, name) for name in tk.__all__}, sliced=sliced)
 NUMPY = SimpleNamespace(
     **{
         name: getattr(np, name) for name in ("sum", "nansum", "mean", "max", "min", "std", "cumsum")
     },
     moving_min=_windows(np.min),
     moving_max=_windows(np.max),
-    narrow=lambda x, axis, start, length: x.take(range(start, start + length), axis),
+    sliced=lambda x, axis, start, length: x.take(range(start, start + length), axis),
 )
 
 # All are continuous and well conditioned, so that rounding cannot grow or flip a choice.
@@ -64,7 +64,7 @@ def program(seed):
             elif kind == "s":
                 lines.append(library.cumsum(line * 2**-10, axis))
             else:
-                steps = library.narrow(line, axis, 1, n - 1) - library.narrow(line, axis, 0, n - 1)
+                steps = library.sliced(line, axis, 1, n - 1) - library.sliced(line, axis, 0, n - 1)
                 others.append(library.max(steps * steps, axis, keepdims=True))
                 lines.append(line / (1 + others[-1]))
         return lines[-1], library.mean(lines[-2] + others[-1], axis)

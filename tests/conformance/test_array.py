@@ -1,7 +1,6 @@
 """`tk.Array`, and which kind of array a result is."""
 
 import gc
-import pickle
 
 import numpy as np
 import pytest
@@ -97,14 +96,10 @@ def test_every_dtype_is_held_or_refused_by_name(device):
         (lambda x: x[4], IndexError),
         (lambda x: x[0, 0, 0, 0], IndexError),
         (lambda x: x[..., ...], IndexError),
-        (lambda x: x[[0, 1]], TypeError),
-        (lambda x: x[np.array([0])], TypeError),
-        (lambda x: x[True], TypeError),
         (lambda x: x[::0], ValueError),
         (lambda x: x.reshape(7, -1), ValueError),
         (lambda x: x.transpose(0, 0, 1), ValueError),
         (bool, ValueError),
-        (pickle.dumps, TypeError),
     ],
 )
 def test_misuse(device, misuse, error):

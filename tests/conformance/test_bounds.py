@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import sys
 
 import numpy as np
 import pytest
@@ -13,7 +14,13 @@ from .calls import FAMILIES, FEATURED, calls
 from .harness import assert_all_match, host, lacking, only_on, put
 from .samples import SEVERAL_RESULTS
 
-_NO_ACCESS = 0
+
+def forbid(address, size):
+    if sys.platform == "win32":  # 1 is PAGE_NOACCESS
+        before = ctypes.byref(ctypes.c_uint32())
+        assert ctypes.windll.kernel32.VirtualProtect(address, size, 1, before)
+    else:
+        assert ctypes.CDLL(None).mprotect(address, size, 0) == 0
 
 
 def against_a_guard_page(x, at_end):
@@ -24,8 +31,7 @@ def against_a_guard_page(x, at_end):
     room = -(-x.nbytes // page) * page
     memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
     for guard in (0, page + room):
-        address = ctypes.c_void_p(memory.ctypes.data + guard)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), _NO_ACCESS) == 0
+        forbid(ctypes.c_void_p(memory.ctypes.data + guard), ctypes.c_size_t(page))
     order = "C" if x.flags.c_contiguous else "F"
     copy = np.ndarray(x.shape, x.dtype, memory, page + at_end * (room - x.nbytes), order=order)
     copy[...] = x

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -75,6 +76,16 @@ def test_any_dlpack_array_gives_a_tk_array(device, torch):
     assert found.__dlpack_device__() == (2, device.index)
     assert_array_equal(found.numpy(), x.max(0))
     assert torch.from_dlpack(tk.asarray(Foreign(tensor))).data_ptr() == tensor.data_ptr()
+
+
+def test_the_array_interface_shares_memory_both_ways(torch, cupy):
+    x = cupy.arange(20, dtype=cupy.int16).reshape(4, 5)[:, 1::2]
+    lent = SimpleNamespace(__cuda_array_interface__=x.__cuda_array_interface__)
+    found = tk.max(lent, 1)
+    assert cupy.asarray(found).get().tolist() == [3, 8, 13, 18]
+    assert torch.as_tensor(found, device="cuda").data_ptr() == cupy.asarray(found).data.ptr
+    tk.saturating_add(lent, 1, out=lent)
+    assert x[0].get().tolist() == [2, 4]
 
 
 def late_ones(torch, x):

@@ -5,7 +5,7 @@ import pytest
 
 import tvmkern as tk
 from tvmkern.language.definition import Operand
-from tvmkern.language.functions import iterate
+from tvmkern.language.loops import iterate
 from tvmkern.language.tracer import Scalar
 from tvmkern.operations.operation import operation
 
@@ -104,10 +104,11 @@ def test_a_map_of_more_operands_than_a_kernel_takes(device):
 def test_each_line_stops_iterating_on_its_own(device, max_iter):
     @defined
     def halved(x: Operand):
-        def step(y):
-            return y * 0.5, tk.max(y, -1, keepdims=True) < 1
+        def step(states):
+            (y,) = states
+            return [y * 0.5], tk.max(y, -1, keepdims=True) < 1
 
-        return iterate(step, x, max_iter)
+        return iterate(step, [x], 1, max_iter)[0]
 
     x = uniform((6, 70)) * np.float32(4.0) ** np.arange(-1, 5, dtype=np.float32)[:, None]
     wanted = x.copy()

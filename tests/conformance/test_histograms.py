@@ -93,3 +93,28 @@ def test_constant_data_loses_no_count(device):
 
 def test_every_value_of_uint16(device):
     check(device, "bincount", np.arange(1 << 17).astype(np.uint16))
+
+
+def frames(shape):
+    """Stretches of any bits, dark noise and saturation, which a CPU counts in different ways."""
+    rng = np.random.default_rng(16)
+    kinds = [rng.integers(0, 1 << 16, shape), rng.normal(100, 3, shape), 0xFFFF]
+    stretch = np.arange(np.prod(shape)).reshape(shape) // 7001 % len(kinds)
+    return np.choose(stretch, kinds).astype(np.uint16)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((1_048_589,), None), ((3, 262_147), 1), ((524_309, 3), 0)]
+)
+def test_long_slices_of_two_bytes(device, shape, axis):
+    x = frames(shape)
+    check(device, "bincount", x, axis=axis)
+    check(device, "histogram", x, 256, (0, 4096), axis=axis)
+    check(device, "histogram", x.view(np.int16), 100, (-30_000, 105), axis=axis, clamp=True)
+    check(device, "histogram", x.view(np.float16), 64, (1, 65), axis=axis)
+
+
+@pytest.mark.parametrize(("minlength", "top"), [(0, 4095), (5000, 4095), (70_000, 65_535)])
+def test_the_length_for_a_stack_of_frames(device, minlength, top):
+    x = np.resize(frames((100_003,)) & top, (1 << 23) + 1)
+    check(device, "bincount", x, minlength)

@@ -68,7 +68,11 @@ def found():
 
 
 def test_every_primitive_is_claimed_by_its_family(found):
-    assert {family for family, _ in found["primitives"].values()} == {*PLAIN.values()}
+    assert {family for family, _ in found["primitives"].values()} == {
+        *PLAIN.values(),
+        "median",
+        "box",
+    }
     assert {name: pair for name, pair in found["primitives"].items() if pair[0] != pair[1]} == {}
 
 

@@ -1,4 +1,4 @@
-"""Graphs of several primitives that the reduction's templates claim, against NumPy."""
+"""Graphs of maps and one reduction, in every regime of their modules, against NumPy."""
 
 import numpy as np
 import pytest
@@ -16,11 +16,11 @@ CASES = [pytest.param(name, marks=() if name in QUICK else pytest.mark.full) for
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_template_computes_the_whole_graph(device, device_name, name):
+def test_one_module_computes_the_whole_graph(device, device_name, name):
     graph, reference = FUSED[name]
     kernel, backend = Kernel.of(graph), devices.resolve(device_name)
     module, _ = loading.find(kernel, backend)
-    assert module.header["family"] == "reduction"
+    assert module.header["family"] == "line"
     random, regimes = np.random.default_rng(0), set()
     for shape in SHAPES:
         # Few different values, so that there are ties.
@@ -31,4 +31,4 @@ def test_a_template_computes_the_whole_graph(device, device_name, name):
         regime, _ = launch(backend, module, [x], [out], scalars(graph))
         regimes.add(regime)
         np.testing.assert_allclose(out[:, 0], reference(x), 1e-6 * (out.dtype.kind == "f"))
-    assert len(regimes) >= 4
+    assert len(regimes) >= 3

@@ -1,10 +1,10 @@
 """Two worker processes on loopback, one of which dies with results in its memory."""
 
 import os
-import signal
 
 import dask
 import dask.array as da
+import psutil
 import pytest
 from distributed import Client, Event, LocalCluster, wait
 
@@ -42,7 +42,7 @@ def test_results_survive_the_death_of_a_worker():
         results = dask.persist(*results)
         done, *_ = wait(client.futures_of(results[0]), 300, "FIRST_COMPLETED").done
         assert Event("reached").wait(300)
-        os.kill(processes[client.who_has([done])[done.key][0]], signal.SIGKILL)
+        psutil.Process(processes[client.who_has([done])[done.key][0]]).kill()
         Event("killed").set()
         found = dask.compute(*results)
     for each, (name, option) in zip(found, CALLS, strict=True):

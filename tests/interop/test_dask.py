@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import tvmkern as tk
+from tests.required import required
 from tvmkern.operations.operation import OPERATIONS
 from tvmkern.runtime import loading
 from tvmkern.runtime.cpu import threads
@@ -30,9 +31,9 @@ def unreadable(dtype="float32"):
 def test_a_call_reads_nothing_loads_no_module_and_pickles(name, monkeypatch):
     monkeypatch.delattr(loading, "find")
     parameters = inspect.signature(OPERATIONS[name]).parameters
-    extra = [3] * ("window" in parameters or "b" in parameters)
+    extra = required(OPERATIONS[name]) | ({"b": 3} if "b" in parameters else {})
     # No device is needed where the graph is built.
-    result = OPERATIONS[name](unreadable("uint8"), *extra, device="cuda:7")
+    result = OPERATIONS[name](unreadable("uint8"), **extra, device="cuda:7")
     arrays, _ = dask.base.unpack_collections(result)
     assert arrays
     for each in arrays:

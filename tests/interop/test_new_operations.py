@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import tvmkern as tk
-from tvmkern.language.functions import iterate, narrow, table
+from tvmkern.language.functions import table
+from tvmkern.language.loops import iterate
+from tvmkern.language.places import sliced
 from tvmkern.operations.operation import Operand, operation
 
 from .chunkings import computed, cut, lazy_parts
@@ -48,7 +50,7 @@ def share_so_far(x: Operand, axis=-1, *, dim=None):
 @new
 def steps(x: Operand, axis=-1, *, dim=None):
     axis, length = axis % x.ndim, x.shape[axis] - 1
-    return narrow(x, axis, 1, length) - narrow(x, axis, 0, length)
+    return sliced(x, axis, 1, length) - sliced(x, axis, 0, length)
 
 
 @new
@@ -61,11 +63,12 @@ def moment(x: Operand, axis=-1, *, dim=None):
 def flooded(x: Operand, axis=-1, *, dim=None):
     """Each step spreads the maximum by one place, until it covers its line."""
 
-    def step(level):
+    def step(states):
+        (level,) = states
         higher = tk.moving_max(level, 3, axis, nan_policy="propagate")
-        return higher, tk.max(higher - level, axis, keepdims=True) == 0
+        return [higher], tk.max(higher - level, axis, keepdims=True) == 0
 
-    return iterate(step, x, 100)
+    return iterate(step, [x], axis % x.ndim, 100)[0]
 
 
 @new

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import tvmkern as tk
+from tests.required import required
 from tvmkern import dispatch, selection
 from tvmkern.interop import partial_results
 from tvmkern.language.definition import ArrayType
@@ -50,8 +51,9 @@ def works_on_every_axis(name):
 def test_every_kernel_that_a_task_launches_is_foreseen(name, dtype, launched):
     dtype = "uint8" if name == "bincount" else dtype
     x = np.arange(24).reshape(4, 6).astype(dtype)
-    dask.compute(OPERATIONS[name](da.from_array(x, (2, 4)), axis=-1), scheduler="sync")
-    trace = definition_of(OPERATIONS[name]).trace({"x": ArrayType(x.shape, dtype)}, {})
+    options = required(OPERATIONS[name])
+    dask.compute(OPERATIONS[name](da.from_array(x, (2, 4)), axis=-1, **options), scheduler="sync")
+    trace = definition_of(OPERATIONS[name]).trace({"x": ArrayType(x.shape, dtype)}, options)
     built = selection.select([name], [dtype], Target.parse("cpu:aarch64"))
     assert launched
     assert launched <= {*built, *partial_results.kernels(trace)}
@@ -69,7 +71,9 @@ def test_advice_for_a_missing_module_names_the_call(monkeypatch):
 
 def test_whole_slices_take_one_call_for_each_chunk(monkeypatch):
     calls, call = [], dispatch.call
-    monkeypatch.setattr(dispatch, "call", lambda *given: calls.append(given) or call(*given))
+    monkeypatch.setattr(
+        dispatch, "call", lambda *given, **named: calls.append(given) or call(*given, **named)
+    )
     computed(tk.stats(da.ones((6, 10), dtype="float32", chunks=(2, -1)), -1))
     assert len(calls) == 3
 

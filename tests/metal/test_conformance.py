@@ -3,6 +3,7 @@
 import pytest
 
 from tests.conformance import test_regimes
+from tests.conformance.test_boxes import test_a_box_equals_scipy  # noqa: F401
 from tests.conformance.test_graphs import test_a_random_program  # noqa: F401
 from tests.conformance.test_known_answers import *  # noqa: F403
 from tests.conformance.test_regimes import (  # noqa: F401

@@ -9,6 +9,8 @@ import textwrap
 import time
 from pathlib import Path
 
+import numpy as np
+
 ROOT = Path(__file__).parents[2]
 PATIENCE = 300
 """Seconds after which a process counts as hung."""
@@ -53,7 +55,7 @@ def contents(folder):
 class Sandbox:
     def __init__(self, folder):
         self.folder, self.cache = folder, folder / "cache"
-        self.python = [sys.executable]
+        self.python, self.options = [sys.executable], {}
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("TVMKERN_")}
         self.env |= {"TVMKERN_CACHE": str(self.cache), "PYTHONPATH": str(ROOT)}
         self.env["OPENBLAS_NUM_THREADS"] = "1"  # its threads spin for a while after import
@@ -61,6 +63,21 @@ class Sandbox:
     def only(self, bundle):
         """Take modules from that bundle, and compile none."""
         self.env |= {"TVMKERN_BUNDLE": str(bundle), "TVMKERN_NO_COMPILE": "1"}
+        return self
+
+    def with_numpy_alone(self, bundle):
+        """Leave it that bundle, no other package than NumPy, and no home."""
+        packages, installed = self.folder / "packages", Path(np.__file__).parents[1]
+        packages.mkdir()
+        for package in (ROOT / "tvmkern", installed / "numpy", *installed.glob("numpy.libs")):
+            (packages / package.name).symlink_to(package)
+        (self.folder / "file").touch()
+        self.python.append("-S")
+        self.env = {
+            "PYTHONPATH": str(packages),
+            "HOME": str(self.folder / "file" / "home"),
+            "TVMKERN_BUNDLE": str(bundle),
+        }
         return self
 
     def audit(self, hook):
@@ -84,6 +101,7 @@ class Sandbox:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
+            **self.options,
         )
 
     def begin(self, function, *arguments):

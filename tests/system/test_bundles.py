@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -15,7 +16,7 @@ import tvmkern as tk
 from tvmkern.store.targets import Target
 
 from . import programs
-from .sandbox import ADD, ROOT, contents, finish
+from .sandbox import ADD, contents, finish
 
 KERNEL = "saturating_add.uint8.uint8"
 
@@ -75,6 +76,8 @@ FAULTS = {
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_is_refused_by_name(sandbox, copy, fault):
+    if fault.startswith("linked") and os.name != "posix":
+        pytest.skip("Windows lets few users make links")
     damage, cause = FAULTS[fault]
     damage(copy)
     copy.save()
@@ -87,9 +90,9 @@ def test_another_architecture_is_refused_by_name(sandbox, copy):
     foreign = "cpu:x86-64-v3" if "aarch64" in copy.target else "cpu:aarch64"
     copy.retarget(foreign)
     copy.save()
-    message = f"was built for {foreign}, and this device is {copy.target}"
-    assert message in sandbox.call(programs.fail_to_add)
-    assert message in sandbox.command("info")
+    message = rf"was built for {foreign}( \(.* only\))?, and this device is {copy.target}"
+    assert re.search(message, sandbox.call(programs.fail_to_add))
+    assert re.search(message, sandbox.command("info"))
 
 
 @pytest.mark.parametrize(
@@ -101,19 +104,9 @@ def test_an_unreadable_manifest_is_refused(sandbox, copy, text):
     assert "manifest.json" in sandbox.call(programs.fail_to_add)
 
 
+@pytest.mark.posix
 def test_a_read_only_bundle_needs_only_numpy_and_no_home(sandbox, copy):
-    packages = sandbox.folder / "packages"
-    packages.mkdir()
-    installed = Path(np.__file__).parents[1]
-    for package in (ROOT / "tvmkern", installed / "numpy", *installed.glob("numpy.libs")):
-        (packages / package.name).symlink_to(package)
-    (sandbox.folder / "file").touch()
-    sandbox.python.append("-S")
-    sandbox.env = {
-        "PYTHONPATH": str(packages),
-        "HOME": str(sandbox.folder / "file" / "home"),
-        "TVMKERN_BUNDLE": str(copy.folder),
-    }
+    sandbox.with_numpy_alone(copy.folder)
     for path in (*copy.folder.rglob("*"), copy.folder):
         path.chmod(0o555)
     before = contents(copy.folder)
@@ -153,6 +146,8 @@ def test_building_again_repairs_a_bundle_and_then_does_nothing(warm, copy):
         "tk.cumsum(np.uint8([1, 2]), dtype=np.int16)",
     ],
 )
+@pytest.mark.full
+@pytest.mark.posix
 def test_the_command_that_a_miss_names_mends_the_bundle_in_one_go(sandbox, make_bundle, cpu, call):
     def main(call):
         try:
@@ -170,6 +165,7 @@ def test_the_command_that_a_miss_names_mends_the_bundle_in_one_go(sandbox, make_
     assert sandbox.call(main, call).startswith("[")
 
 
+@pytest.mark.posix
 def test_a_killed_build_leaves_the_bundle_as_it_was(warm, copy):
     def kill(event, arguments):
         if event == "os.rename" and str(arguments[1]).endswith("manifest.json"):
@@ -202,7 +198,7 @@ def test_a_stored_bundle_of_format_1_still_runs(sandbox, cpu):
         assert "define" in tk.explain(tk.count_nonzero, x).source()
 
     if Target("cpu", "x86-64-v2") not in cpu.targets:
-        pytest.skip("the stored bundle is for x86-64")
+        pytest.skip("the stored bundle is for x86-64 Linux and macOS")
     sandbox.only(Path(__file__).parent / "bundle_format_1").call(main)
 
 
@@ -223,10 +219,11 @@ def _try_stored_calls():
             print(error)
 
 
+@pytest.mark.full
 def test_a_stored_bundle_of_baselines_runs_or_names_its_update(sandbox, cpu):
     """It has the first release's `white_tophat` and baselines, and is never rebuilt."""
     if Target("cpu", "x86-64-v2") not in cpu.targets:
-        pytest.skip("the stored bundle is for x86-64")
+        pytest.skip("the stored bundle is for x86-64 Linux and macOS")
     stored = Path(__file__).parent / "bundle_format_1_baselines"
     folder = shutil.copytree(stored, sandbox.folder.resolve() / "kernels")
     found = sandbox.only(folder).call(_try_stored_calls).splitlines()

@@ -4,7 +4,6 @@ import ast
 import functools
 import os
 import re
-import resource
 import shutil
 import signal
 import stat
@@ -22,13 +21,14 @@ from tvmkern.store import cache
 from tvmkern.store.targets import Target
 
 from . import programs
-from .sandbox import ADD, ROOT, contents, finish
+from .sandbox import ADD, contents, finish
 
 
 def _modules(sandbox, pattern="*"):
     return sorted(sandbox.cache.glob(f"modules/*/{pattern}.tkm"))
 
 
+@pytest.mark.posix
 def test_eight_processes_compile_once_into_a_private_cache(sandbox):
     def note(event, arguments):
         os.umask(0)
@@ -43,6 +43,7 @@ def test_eight_processes_compile_once_into_a_private_cache(sandbox):
     assert {stat.S_IMODE(folder.stat().st_mode) for folder in folders} == {0o700}
 
 
+@pytest.mark.posix
 def test_first_use_needs_no_toolchain_and_fills_the_users_cache(sandbox):
     del sandbox.env["TVMKERN_CACHE"]
     sandbox.env.pop("XDG_CACHE_HOME", None)
@@ -50,6 +51,7 @@ def test_first_use_needs_no_toolchain_and_fills_the_users_cache(sandbox):
     assert Path(sandbox.call(programs.add)).is_relative_to(sandbox.folder.resolve())
 
 
+@pytest.mark.posix
 def test_a_build_killed_as_it_writes_leaves_nothing_in_use(sandbox):
     def kill(event, arguments):
         if event == "os.rename" and str(arguments[1]).endswith(".tkm"):
@@ -64,9 +66,12 @@ def test_a_build_killed_as_it_writes_leaves_nothing_in_use(sandbox):
     assert Path(sandbox.call(programs.add)).exists()  # so the lock has not stayed taken
 
 
+@pytest.mark.posix
 def test_a_full_disk_is_named_and_leaves_nothing(sandbox):
     def fill(event, arguments):
         if event == "open" and str(arguments[0]).endswith(".partial"):
+            import resource
+
             resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
     sandbox.audit(fill)
@@ -86,7 +91,7 @@ def test_a_damaged_module_is_never_loaded(warm, damage):
     (path,), (other,) = _modules(warm, "saturating_add.*"), _modules(warm, "sum.*")
     whole = path.read_bytes()
     if damage == "foreign":
-        if os.geteuid():
+        if os.name != "posix" or os.geteuid():
             pytest.skip("only root can give a file to another user")
         os.chown(path, 12345, -1)
     else:
@@ -105,6 +110,7 @@ def test_a_damaged_module_is_rebuilt(warm):
 
 
 @pytest.mark.parametrize("mode", [0o646, 0o664])
+@pytest.mark.posix
 def test_a_module_that_others_can_write_is_built_anew(warm, mode):
     (path,) = _modules(warm, "saturating_add.*")
     path.chmod(mode)
@@ -115,6 +121,7 @@ def test_a_module_that_others_can_write_is_built_anew(warm, mode):
     assert stat.S_IMODE(path.stat().st_mode) == 0o644
 
 
+@pytest.mark.posix
 def test_an_unreadable_tuning_log_is_passed_over(warm):
     logs = warm.cache / "tuning_logs"
     (logs / "folder.jsonl").mkdir(parents=True)
@@ -164,9 +171,10 @@ def test_the_key_covers_parameters_target_and_tvm(monkeypatch):
 @pytest.fixture
 def sources(tmp_path, monkeypatch):
     """A copy of the files that shape modules, from which the keys are then made."""
-    for folder in ("expressions", "schedules", "compiler"):
-        shutil.copytree(ROOT / "tvmkern" / folder, tmp_path / folder)
+    for folder in (cache._PACKAGE / "expressions", cache._SCHEDULES, cache._PACKAGE / "compiler"):
+        shutil.copytree(folder, tmp_path / folder.name)
     monkeypatch.setattr(cache, "_PACKAGE", tmp_path)
+    monkeypatch.setattr(cache, "_SCHEDULES", tmp_path / "schedules")
     return sorted(tmp_path.rglob("*.py"))
 
 
@@ -188,6 +196,14 @@ def test_editing_comments_and_docstrings_rebuilds_nothing(sources):
         text = path.read_text().replace('"""', '"""Reworded. ', 1)
         path.write_text(text.replace("annotations\n", "annotations  # why\n\n# A comment.\n", 1))
     assert digests() == before
+
+
+def test_windows_line_endings_rebuild_nothing(sources):
+    before = digests()
+    for ending in (b"\r\n", b"\n"):
+        for path in sources:
+            path.write_bytes(re.sub(rb"\r?\n", ending, path.read_bytes()))
+        assert digests() == before
 
 
 class _WithoutDocstrings(ast.NodeTransformer):

@@ -18,7 +18,7 @@ from . import programs
 from .sandbox import ADD, finish, wait_until
 
 
-@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_children_work_while_the_parent_is_busy(guest, method):
     def main(method):
         def work():
@@ -35,6 +35,7 @@ def test_children_work_while_the_parent_is_busy(guest, method):
     guest.call(main, method)
 
 
+@pytest.mark.posix
 def test_a_gpu_is_refused_in_a_forked_child(sandbox, device):
     def main(name):
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -55,6 +56,7 @@ def test_a_gpu_is_refused_in_a_forked_child(sandbox, device):
     assert sandbox.call(main, str(device)).count("'spawn'") == 3
 
 
+@pytest.mark.posix
 def test_sixteen_threads_that_miss_share_one_compiler(sandbox):
     def main():
         def work(dtype):
@@ -74,6 +76,8 @@ def test_sixteen_threads_that_miss_share_one_compiler(sandbox):
     assert not psutil.pid_exists(int(sandbox.call(main)))
 
 
+@pytest.mark.full
+@pytest.mark.posix
 def test_a_forked_child_leaves_its_parents_compiler_alone(sandbox):
     def main():
         def add(dtype):
@@ -109,6 +113,7 @@ def _stalled_compiler(sandbox):
     return psutil.Process(int(os.readlink(sandbox.folder / "pid")))
 
 
+@pytest.mark.posix
 def test_ctrl_c_ends_the_compiler_and_the_next_call_works(sandbox):
     def main():
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -125,6 +130,7 @@ def test_ctrl_c_ends_the_compiler_and_the_next_call_works(sandbox):
     assert finish(process).stdout == "[255]\n"
 
 
+@pytest.mark.posix
 def test_ctrl_c_ends_a_build_quietly(sandbox):
     def main(*arguments):
         from tvmkern import cli
@@ -141,6 +147,7 @@ def test_ctrl_c_ends_a_build_quietly(sandbox):
     assert not (sandbox.folder / "bundle").exists()
 
 
+@pytest.mark.posix
 def test_the_compiler_does_not_outlive_a_killed_parent(sandbox):
     def main():
         tk.saturating_add(np.uint8([1]), 2)
@@ -169,6 +176,7 @@ def test_a_crash_of_the_compiler_is_one_line(sandbox):
     assert "status 7 (out of luck)" in line
 
 
+@pytest.mark.posix
 def test_a_signal_handler_may_compile_during_a_compilation(sandbox):
     def main():
         signal.signal(signal.SIGUSR1, lambda *_: print(tk.saturating_add(np.uint8([255]), 2)))
@@ -183,6 +191,7 @@ def test_a_signal_handler_may_compile_during_a_compilation(sandbox):
     assert sandbox.call(main) == "[255]\n[3]"
 
 
+@pytest.mark.posix
 def test_a_terminal_is_told_of_a_long_compilation(sandbox):
     def main():
         reader, terminal = os.openpty()

@@ -4,7 +4,6 @@ import inspect
 import json
 import os
 import pickle
-import resource
 import sys
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import pytest
 
 import tvmkern as tk
 from tvmkern import cli
+from tvmkern.cli.flags import FLAGS
 from tvmkern.operations.operation import OPERATIONS
 
 from .sandbox import finish
@@ -60,6 +60,7 @@ def test_any_order_of_axes_and_bytes_under_any_name(stored):
     assert np.load("résultat final").tolist() == MOVING_MIN
 
 
+@pytest.mark.posix
 def test_the_output_may_be_the_input_or_a_link_and_keeps_its_mode():
     Path("link.npy").symlink_to("x.npy")
     Path("x.npy").chmod(0o600)
@@ -110,10 +111,18 @@ def test_statistics_are_records_or_lines(capsys):
     assert {"max: 200", "mean: 51.75", "count: 4"} <= set(capsys.readouterr().out.splitlines())
 
 
+def test_weights_are_numbers_or_a_file():
+    np.save("line.npy", np.float32([1, 2, 4, 8]))
+    np.save("weights.npy", [-1, 0, 1])
+    for weights in ("--weights=-1,0,1", "--weights weights.npy", "weights.npy"):
+        run(f"correlate1d line.npy {weights} --mode nearest -o out.npy")
+        assert np.load("out.npy").tolist() == [1, 3, 6, 4]
+
+
 def test_every_argument_of_every_operation_has_a_flag():
     functions = [OPERATIONS[name] for name in tk.__all__ if name in OPERATIONS]
     names = {name for each in functions for name in inspect.signature(each).parameters}
-    assert names - {"x", "a", "b", "out", "dim"} == set(cli.run._OPTIONS)
+    assert names - {"x", "a", "b", "out", "dim"} == set(FLAGS)
 
 
 def write_header(file, text):
@@ -153,7 +162,7 @@ def test_a_bad_file_is_named_for_what_it_is(refusal, write, cause):
     ("line", "cause"),
     [
         ("run sum absent.npy -o out.npy", "absent.npy does not exist"),
-        ("run median x.npy -o out.npy", "unknown operation 'median'"),
+        ("run sort x.npy -o out.npy", "unknown operation 'sort'"),
         ("run opening x.npy -o out.npy", "needs --window"),
         ("run opening x.npy --window 0 -o out.npy", "at least 1"),
         ("run opening x.npy --window wide -o out.npy", "'wide'"),
@@ -176,7 +185,7 @@ def test_a_bad_file_is_named_for_what_it_is(refusal, write, cause):
         ("run sum x.npy -o absent/out.npy", "folder does not exist"),
         ("run sum x.npy -o .", "not a regular file"),
         ("build --target cpu:pentium", "unknown target"),
-        ("build --target cpu --op median", "unknown operation"),
+        ("build --target cpu --op sort", "unknown operation"),
         ("build --target cpu --dtype complex64", "unknown dtype"),
         ("build --target cpu --op saturating_add --dtype float32", "no kernel"),
         ("build --target metal --op sum --dtype float64", "no kernel"),
@@ -189,8 +198,11 @@ def test_a_bad_command_is_one_line(refusal, line, cause):
     assert cause in refusal(line)
 
 
+@pytest.mark.posix
 def test_a_full_disk_leaves_the_old_output(guest):
     def main():
+        import resource
+
         from tvmkern.cli import main
 
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
@@ -203,6 +215,7 @@ def test_a_full_disk_leaves_the_old_output(guest):
     assert not list(Path().glob(".*"))
 
 
+@pytest.mark.full
 def test_info_lists_devices_modules_and_cures(guest, small_bundle):
     report, text = json.loads(guest.command("info", "--json")), guest.command("info")
     assert [each["device"] for each in report["devices"]] == [str(each) for each in tk.devices()]
@@ -211,5 +224,33 @@ def test_info_lists_devices_modules_and_cures(guest, small_bundle):
     assert cpu["modules"]["sum.int8.int64"] is None
     present = {each["kind"] for each in report["devices"]}
     assert set(report["missing"]) == {"cpu", "cuda", "metal", "vulkan"} - present
-    assert all(cure in text for cure in report["missing"].values())
-    assert "Metal has not been run on Apple hardware" in text
+    assert all(cure in text for kind, cure in report["missing"].items() if kind != "metal")
+    assert ("metal" in text.lower()) == (sys.platform == "darwin")
+    assert "not been run on Apple hardware" in report["notes"]["metal"]
+    assert "any others cannot be compiled here: TVMKERN_NO_COMPILE is set" in text
+
+
+def _help(capsys, *arguments):
+    with pytest.raises(SystemExit) as ending:
+        cli.main(["run", *arguments, "--help"])
+    printed = capsys.readouterr()
+    return ending.value.code, " ".join((printed.out + printed.err).split())
+
+
+def test_help_explains_one_operation(capsys):
+    status, text = _help(capsys, "asls_baseline")
+    assert status == 0
+    assert "asymmetric least squares" in text
+    assert "--lam L the stiffness: a larger one gives a smoother curve (default: 1e+06)" in text
+    assert "--window" not in text and ">>>" not in text
+    assert "[--window N]" not in _help(capsys, "opening", "x.npy")[1]  # it is required
+    assert "--lam" in _help(capsys)[1]
+    status, text = _help(capsys, "openin")
+    assert status != 0 and "opening" in text
+
+
+def test_every_operation_has_help_for_each_argument(capsys):
+    for name, function in OPERATIONS.items():
+        text, own = _help(capsys, name)[1], inspect.signature(function).parameters
+        for argument in {*own} - {"x", "a", "b", "out", "dim"}:
+            assert f"--{argument.replace('_', '-')} " in text, (name, argument)

@@ -98,7 +98,7 @@ def test_a_missing_compiler_is_named_with_its_cure(sandbox):
 
     sandbox.audit(hide)
     line = sandbox.refusal("build", "--target", "cuda:sm_90", *ADD, "-j", "1", "--out", "bundle")
-    assert "was not found; run: pip install 'tvmkern[cuda]'" in line
+    assert "was not found; run: pip install 'tvmkern[cuda]'" in line.replace('"', "'")
     assert not (sandbox.folder / "bundle").exists()
 
 
@@ -116,7 +116,7 @@ def test_a_card_too_old_is_named(sandbox):
         ((13, 0), "sm_75", "12.9", None),
         ((12, 4), "sm_80", "12.9", None),
         ((12, 4), "sm_75", "12.9", "build for cuda:sm_86"),
-        ((12, 8), "sm_86", "13.0", "pip install 'tvmkern[cuda]'"),
+        ((12, 8), "sm_86", "13.0", "tvmkern[cuda]"),
         ((11, 8), "sm_86", "12.9", "update NVIDIA's driver"),
     ],
 )

@@ -169,6 +169,7 @@ def test_a_bad_thread_count_is_named(guest, setting):
     assert "TVMKERN_NUM_THREADS must be" in guest.refusal("info")
 
 
+@pytest.mark.posix
 def test_calls_work_where_no_thread_can_start(guest):
     def main():
         threading.stack_size(1 << 60)
@@ -178,6 +179,7 @@ def test_calls_work_where_no_thread_can_start(guest):
     guest.call(main)
 
 
+@pytest.mark.posix
 def test_signal_handlers_may_interrupt_calls_and_make_their_own(guest):
     def main():
         def handle(*_):
@@ -225,6 +227,7 @@ def test_exit_is_clean_with_calls_in_flight(guest):
         assert guest.call(main) == f"True {1 << 24}"
 
 
+@pytest.mark.posix
 def test_100000_calls_leak_nothing(guest):
     def main():
         def usage(rounds):
@@ -244,6 +247,7 @@ def test_100000_calls_leak_nothing(guest):
     guest.call(main)
 
 
+@pytest.mark.full
 def test_what_is_remembered_of_past_shapes_is_bounded(guest):
     def main():
         def blocks(lengths):
@@ -271,6 +275,7 @@ def test_a_call_keeps_no_reference_to_its_arrays(guest):
     guest.call(main)
 
 
+@pytest.mark.full
 def test_the_number_of_threads_changes_no_bit(sandbox):
     def main():
         x = np.random.default_rng(0).random(3_000_000, np.float32)

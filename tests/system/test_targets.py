@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 import tvmkern as tk
+from tvmkern import system
 from tvmkern.language.kernel import Kernel
 from tvmkern.runtime import devices
 from tvmkern.runtime.cpu import hardware
-from tvmkern.selection import main_kernels, select
+from tvmkern.selection import select
 from tvmkern.store.targets import Target
+from tvmkern.tuning import candidates
 
 from . import programs
 from .emulator import Emulator
@@ -23,11 +25,13 @@ _PRIMITIVES = (
     "cumsum.uint8.uint64",
     "bincount.uint8.int64",
     "moving_min.float32.float32",
+    "box_min.uint8.uint8",
+    "moving_median.float32.float32",
     "saturating_add.uint8.uint8",
 )
 SAMPLE = [Kernel(*name.split(".")) for name in _PRIMITIVES]
-SAMPLE += main_kernels("imor_baseline", "float32", {"window": 3})
-LEVELS = [Target("cpu", f"x86-64-v{level}") for level in (2, 3, 4)]
+SAMPLE += candidates.kernels(["imor_baseline", "median"], ["float32"], Target("cpu", "aarch64"))
+LEVELS = [Target("cpu", f"x86-64-v{level}{system.TARGET_SUFFIX}") for level in (2, 3, 4)]
 
 
 def check_sample(device):
@@ -42,12 +46,23 @@ def check_sample(device):
             assert np.array_equal(tk.sum(single, axis, device=device), x.sum(axis))
             assert np.array_equal(tk.argmax(half, axis, device=device), half.argmax(axis))
             assert np.array_equal(tk.cumsum(x, axis, device=device), x.cumsum(axis))
+            assert np.array_equal(tk.median(single, axis, device=device), np.median(x, axis))
+            if x.shape[axis] > 31:
+                medians = tk.moving_median(single, 31, axis, device=device)
+                inside = (slice(None),) * axis + (slice(15, -15),)
+                assert np.array_equal(medians[inside], np.median(windows, -1)[inside])
             spiked = np.where(x > 250, single, 7)
             assert np.allclose(
                 tk.imor_baseline(spiked, 9, axis, device=device), spiked.min(axis, keepdims=True)
             )
         assert np.array_equal(tk.bincount(x, 256, device=device), np.bincount(x.ravel(), None, 256))
         assert np.array_equal(tk.saturating_add(x, x, device=device), np.minimum(2 * single, 255))
+    image = random.integers(0, 256, (37, 1003), np.uint8)
+    boxes = np.lib.stride_tricks.sliding_window_view(np.pad(image, 3, "edge"), (7, 7))
+    assert np.array_equal(tk.moving_min(image, 7, (0, 1), device=device), boxes.min((2, 3)))
+    for step, axis in [(-1, 0), (2, 0), (2, 1)]:
+        view = image.astype(np.float32)[:, ::step]
+        assert np.array_equal(tk.sum(view, axis, device=device), view.sum(axis))
 
 
 def _tool(name):
@@ -96,7 +111,7 @@ def test_a_processor_without_avx_gets_a_module_that_it_can_run(sandbox, every_cp
 
 @pytest.mark.parametrize(("lacking", "best"), [("AVX512VL", 1), ("FMA3", 0), ("nothing", 2)])
 def test_a_level_needs_all_its_features_and_all_below(monkeypatch, lacking, best):
-    monkeypatch.setattr(hardware.platform, "machine", lambda: "x86_64")
+    monkeypatch.setattr(system, "machine", lambda: "x86-64")
     features = dict.fromkeys(hardware.__cpu_features__, True) | {lacking: False}
     monkeypatch.setattr(hardware, "__cpu_features__", features)
     assert hardware.targets() == tuple(LEVELS[best::-1])

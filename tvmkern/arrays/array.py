@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from ..language import dtypes
 from ..language.definition import alone
+from ..language.operators import Operators
 from ..planning import copies
 from ..runtime import devices
 from ..runtime.backend import Backend
@@ -17,7 +18,8 @@ from ..runtime.context import MISSED, BoundPlan, Context, Repeat
 from ..runtime.devices import Device
 from ..runtime.layout import Layout, View
 from ..runtime.streams import Borrowed, hand_over, keep_borrowed
-from . import dlpack
+from . import cuda_interface, dlpack
+from .as_ndarray import AsNdarray, host_view
 
 
 class ArrayContext(Context):
@@ -56,15 +58,39 @@ class ArrayContext(Context):
         return again
 
 
-class Array:
+class Arithmetic(Protocol):
+    """What computes for an `Array`. `operations/elementwise.py`, a higher layer, supplies it."""
+
+    def operator(self, ufunc: np.ufunc, operands: Sequence[Any], out: Array | None) -> Any: ...
+
+    def ufunc(
+        self, ufunc: np.ufunc, method: str, operands: Sequence[Any], options: Mapping[str, Any]
+    ) -> Any: ...
+
+    def function(
+        self, function: Any, types: Sequence[type], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any: ...
+
+
+def _in_place(ufunc: np.ufunc) -> Callable[[Array, Any], Array]:
+    return lambda self, other: self._arithmetic.operator(ufunc, (self, other), self)
+
+
+class Array(Operators, AsNdarray):
     """An array on one device. `tk.asarray` makes one, and operations on it give more.
+
+    Python's operators and NumPy's elementwise functions compute on that device. On the CPU it has
+    the rest of a NumPy array's interface too.
 
     >>> x = tk.asarray(np.arange(6).reshape(2, 3))
     >>> x.T[1:].numpy().tolist()
     [[1, 4], [2, 5]]
+    >>> np.where(x > 2, x * 0.5, 0).numpy().tolist()
+    [[0.0, 0.0, 0.0], [1.5, 2.0, 2.5]]
     """
 
     __slots__ = ("__weakref__", "_view")
+    _arithmetic: ClassVar[Arithmetic]
 
     def __init__(self, view: View) -> None:
         self._view = view
@@ -104,7 +130,10 @@ class Array:
         """The values as a NumPy array: the same memory on the CPU, a copy from a GPU."""
         if self._view.backend.kind == "cpu":
             return dlpack.as_numpy(self._view).view(self.dtype)
-        return self._context().read(self._view if self._view.layout.is_dense else self._copy())
+        return self._context().read(self._dense())
+
+    def _dense(self) -> View:
+        return self._view if self._view.layout.is_dense else self._copy()
 
     def to(self, device: Device | str) -> Array:
         """This array if it is on `device` already, or else a copy there."""
@@ -118,8 +147,16 @@ class Array:
         """A NumPy array of this shape with no memory, to check shapes and indices as NumPy does."""
         return np.broadcast_to(np.zeros((), np.uint8), self.shape)
 
-    def reshape(self, *shape: int | Sequence[int]) -> Array:
+    def _by_numpy(self, method: str, *args: Any, **options: Any) -> Any:
+        """NumPy's method, for arguments that ours does not take."""
+        return getattr(host_view(self, f".{method}() with these arguments"), method)(
+            *args, **options
+        )
+
+    def reshape(self, *shape: int | Sequence[int], **options: Any) -> Array:
         """A view if the strides allow one, or else a copy, as in NumPy."""
+        if options:
+            return self._by_numpy("reshape", *shape, **options)  # type: ignore[no-any-return]
         new_shape = self._shaped().reshape(*shape).shape  # type: ignore[arg-type]
         layout = self._view.layout.reshaped(new_shape)
         if layout is None:
@@ -137,9 +174,14 @@ class Array:
     def T(self) -> Array:  # noqa: N802
         return self.transpose()
 
-    def __getitem__(self, key: Any) -> Array:
-        """A view, by integers, slices, `None` and `...`."""
-        keys = [_basic_index(each) for each in (key if isinstance(key, tuple) else (key,))]
+    def __getitem__(self, key: Any) -> Any:
+        """A view, by integers, slices, `None` and `...`. Other indices are left to NumPy."""
+        try:
+            keys = [_basic_index(each) for each in (key if isinstance(key, tuple) else (key,))]
+        except TypeError:
+            keys = None
+        if keys is None:
+            return host_view(self, "indices but integers, slices, None and ...")[key]
         self._shaped()[tuple(keys)]
         if ... not in keys:
             keys.append(...)
@@ -163,19 +205,53 @@ class Array:
     def __iter__(self) -> Iterator[Array]:
         return (self[i] for i in range(len(self)))
 
-    def _item(self) -> Any:
+    def item(self, *index: Any) -> Any:
+        """Its one element, as a Python number."""
+        if index:
+            return self._by_numpy("item", *index)
         if self.size != 1:
             raise ValueError(f"an array of shape {self.shape} is not one number; use .numpy()")
         return self.numpy().item()
 
     def __bool__(self) -> bool:
-        return bool(self._item())
+        return bool(self.item())
 
     def __int__(self) -> int:
-        return int(self._item())
+        return int(self.item())
 
     def __float__(self) -> float:
-        return float(self._item())
+        return float(self.item())
+
+    def __hash__(self) -> int:
+        return object.__hash__(self)
+
+    def astype(self, dtype: Any, *args: Any, copy: bool = True, **options: Any) -> Any:
+        """The values in another dtype, converted as NumPy does."""
+        if args or options or (self._view.backend.kind == "cpu" and not _is_held(dtype)):
+            return self._by_numpy(
+                "astype", dtype, *args, **options, **({} if copy else {"copy": False})
+            )
+        arguments = {"dtype": dtypes.name_of(dtype), "copy": copy}
+        return self._arithmetic.function(np.astype, (Array,), (self,), arguments)
+
+    @property
+    def _is_boolean(self) -> bool:
+        return self._view.dtype == "bool"
+
+    def _operate(self, ufunc: np.ufunc, *operands: Any) -> Any:
+        return self._arithmetic.operator(ufunc, operands, None)
+
+    __iadd__, __isub__, __imul__ = map(_in_place, (np.add, np.subtract, np.multiply))
+    __itruediv__, __ifloordiv__ = map(_in_place, (np.divide, np.floor_divide))
+    __imod__, __ipow__ = map(_in_place, (np.remainder, np.power))
+    __iand__, __ior__, __ixor__ = map(_in_place, (np.bitwise_and, np.bitwise_or, np.bitwise_xor))
+    __ilshift__, __irshift__ = map(_in_place, (np.left_shift, np.right_shift))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        return self._arithmetic.ufunc(ufunc, method, operands, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return self._arithmetic.function(function, types, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if self._view.backend.kind != "cpu":
@@ -183,6 +259,12 @@ class Array:
                 f"this array is on {self._view.backend}; call .numpy() to copy it to the host"
             )
         return np.array(self.numpy(), dtype, copy=copy)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self._view.backend.kind != "cuda" or self._view.dtype == "bfloat16":
+            raise AttributeError("only an array on CUDA, and not of bfloat16, has that interface")
+        return cuda_interface.export(self._view, self._context().stream)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return dlpack.device_of(self._view)
@@ -207,8 +289,15 @@ class Array:
             hand_over(view, dlpack.consumer_stream(stream))
         return dlpack.export(view, max_version)
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a tk.Array refers to this process's memory; pickle or copy its .numpy()")
+    def __reduce__(self) -> Any:
+        """It is pickled, and copied by the module `copy`, as a NumPy array."""
+        return np.array, (host_view(self, "pickled form"),)
+
+    def __str__(self) -> str:
+        return str(self.numpy()) if self._view.backend.kind == "cpu" else repr(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(host_view(self, "number format", "float(x)"), spec) if spec else str(self)
 
     def __repr__(self) -> str:
         return (
@@ -219,17 +308,28 @@ class Array:
 def _basic_index(key: Any) -> Any:
     if key is None or key is ... or isinstance(key, slice):
         return key
-    is_array = getattr(key, "ndim", 0) > 0
-    if is_array or isinstance(key, bool | np.bool_) or not hasattr(key, "__index__"):
-        raise TypeError(
-            f"a tk.Array takes integers, slices, None and ... as indices, not {type(key).__name__}"
-        )
+    if getattr(key, "ndim", 0) > 0 or isinstance(key, bool | np.bool_):
+        raise TypeError("not a basic index")
     return operator.index(key)
+
+
+def _is_held(dtype: Any) -> bool:
+    """Whether a `tk.Array` can have this dtype, as it cannot a complex or byte-swapped one."""
+    try:
+        dtypes.name_of(dtype)
+    except TypeError:
+        return False
+    return "bfloat16" in str(dtype) or str(dtype).startswith("torch.") or np.dtype(dtype).isnative
 
 
 def moved(view: View, upload: Callable[[np.ndarray[Any, Any]], View]) -> View:
     """A copy by way of the host. It travels as bits, since NumPy alone has no bfloat16."""
     return upload(Array(view.retyped(dtypes.unsigned(view.dtype))).numpy()).retyped(view.dtype)
+
+
+def download(host: np.ndarray[Any, Any], x: Array) -> None:
+    """Fill a host array from one of its shape on a GPU."""
+    x._context().read_into(host, x._dense())
 
 
 def check_dtype(backend: Backend, dtype: str) -> None:

@@ -21,7 +21,7 @@ from ..runtime.layout import CleanCopy, Layout, View, address_of
 _CPU, _CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13
 _BFLOAT, _BOOL = 4, 6
 _TYPE_NAMES = {0: "int", 1: "uint", 2: "float", _BFLOAT: "bfloat", 5: "complex"}
-_LEGACY_STREAM = 1
+LEGACY_STREAM = 1
 _READ_ONLY, _IS_COPY = 1, 2
 _NUMPY_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
@@ -117,7 +117,7 @@ def export(view: View, max_version: tuple[int, int] | None) -> Any:
 
 def consumer_stream(stream: int | None) -> int:
     """The protocol's number for a CUDA stream, as ours."""
-    return 0 if stream is None or stream == _LEGACY_STREAM else streams.numbered(stream)
+    return 0 if stream is None or stream == LEGACY_STREAM else streams.numbered(stream)
 
 
 def adopt(source: Any) -> View:
@@ -130,7 +130,7 @@ def adopt(source: Any) -> View:
     on_host = kind in (_CPU, _CUDA_HOST)
     backend = devices.resolve("cpu" if on_host else f"cuda:{index}")
     stream = backend.current_stream()
-    options = {} if on_host else {"stream": streams.handle_of(stream) or _LEGACY_STREAM}
+    options = {} if on_host else {"stream": streams.handle_of(stream) or LEGACY_STREAM}
     try:
         capsule = source.__dlpack__(max_version=(1, 0), **options)
     except TypeError:  # a producer from before DLPack 1.0

@@ -17,7 +17,7 @@ from ..runtime.backend import Backend
 from ..runtime.context import MISSED, BoundPlan, Context, Repeat, host_array, layout_of
 from ..runtime.devices import Device
 from ..runtime.layout import CleanCopy, Layout, View, address_of
-from . import array_likes, dlpack, tensors
+from . import array_likes, cuda_interface, dlpack, tensors
 from .array import Array, ArrayContext, check_dtype, moved
 
 
@@ -85,8 +85,8 @@ class Adopted(NamedTuple):
     view: View
     kind: ContextKind
     """The context that gives results of the operand's kind."""
-    is_scalar: bool = False
-    """A NumPy scalar goes wherever the arrays are."""
+    follows: bool = False
+    """Whether it goes wherever the other arrays are, as a NumPy scalar does."""
 
 
 def adopt(x: Any) -> Adopted:
@@ -102,6 +102,8 @@ def adopt(x: Any) -> Adopted:
         return Adopted(_adopt_cupy(x), CupyContext)
     if hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray | np.generic):
         return Adopted(dlpack.adopt(x), ArrayContext)
+    if hasattr(x, "__cuda_array_interface__"):
+        return Adopted(cuda_interface.adopt(x), ArrayContext)
     array, kind = array_likes.to_numpy(x), View
     if not (array.dtype.isnative and array.flags.aligned):
         array, kind = array.astype(dtypes.to_numpy(dtypes.name_of(array.dtype)), "K"), CleanCopy
@@ -118,10 +120,21 @@ def _adopt_cupy(x: Any) -> View:
     return View(devices.resolve(f"cuda:{x.device.id}"), x.data.ptr, layout_of(x), x)
 
 
+def with_shared_lines(operands: Sequence[Adopted]) -> list[Adopted]:
+    """A kernel's operands. After the first, a line or a value on the host follows the others."""
+    first = next((each for each in operands if each.view.shape), None)
+    return [
+        each._replace(follows=True)
+        if each is not first and len(each.view.shape) <= 1 and each.view.backend.kind == "cpu"
+        else each
+        for each in operands
+    ]
+
+
 def home_of(operands: Sequence[Adopted]) -> Adopted:
     """The operand that decides where a call runs, and what kind its results are."""
     return max(
-        [each for each in operands if not each.is_scalar] or operands,
+        [each for each in operands if not each.follows] or operands,
         key=lambda each: (each.view.backend.kind != "cpu", each.kind is not NumpyContext),
     )
 
@@ -132,8 +145,8 @@ def backend_for(operands: Sequence[Adopted], device: Device | str | None) -> Bac
     backend = home.view.backend
     if device is not None and not (device == "auto" and backend.kind != "cpu"):
         backend = devices.resolve(device)
-    for view, _, is_scalar in operands:
-        may_move = is_scalar or (device is not None and view.backend.kind == "cpu")
+    for view, _, follows in operands:
+        may_move = follows or (device is not None and view.backend.kind == "cpu")
         if view.backend is not backend and not may_move:
             raise DeviceError(
                 f"an operand is on {view.backend}, but the operation is on {backend}; "

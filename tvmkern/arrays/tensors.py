@@ -45,6 +45,12 @@ class TorchContext(Context):
         return view.owner
 
 
+def is_compiling() -> bool:
+    """Whether `torch.compile` is tracing the caller. PyTorch tells that from 2.3 on."""
+    compiler = getattr(sys.modules["torch"], "compiler", None)
+    return bool(hasattr(compiler, "is_dynamo_compiling") and compiler.is_dynamo_compiling())  # type: ignore[union-attr]
+
+
 def may_be_recording(torch: Any) -> bool:
     """Whether anything is watching PyTorch's operations. It would not see our kernels."""
     return bool(
@@ -73,10 +79,17 @@ def address_of_tensor(x: Any) -> int:
         return 0
 
 
+def refuse_gradient(x: Any) -> None:
+    if x.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise TypeError(
+            "a tensor that requires grad is not supported, since tvmkern has no gradients; "
+            "pass x.detach(), or call it under torch.no_grad()"
+        )
+
+
 def adopt(x: Any) -> View:
     torch = sys.modules["torch"]
-    if x.requires_grad:
-        raise TypeError("a tensor that requires grad is not supported; pass x.detach()")
+    refuse_gradient(x)
     if x.is_nested:
         raise TypeError("a nested tensor is not supported; pass x.to_padded_tensor(torch.nan)")
     if x.layout != torch.strided:

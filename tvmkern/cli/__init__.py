@@ -6,10 +6,12 @@ import argparse
 import re
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 from typing import Any, NoReturn
 
 from .. import __version__
 from .._errors import BundleError, DeviceError, KernelNotBuiltError
+from ..building.named import REFUSALS
 from . import build, info, run, tune
 
 _COMMANDS = {"build": build, "info": info, "run": run, "tune": tune}
@@ -19,9 +21,7 @@ _USER_ERRORS = (
     KernelNotBuiltError,
     MemoryError,
     OSError,
-    OverflowError,
-    TypeError,
-    ValueError,
+    *REFUSALS,
 )
 
 
@@ -36,6 +36,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, TextIOWrapper):  # a Windows code page lacks most letters of paths
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = _Parser(
         prog="tvmkern", description="Fast exact kernels for spectra, images and arrays."
     )
@@ -43,7 +45,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, command in _COMMANDS.items():
         command.configure(
-            commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+            commands.add_parser(
+                name, help=command.__doc__, description=command.__doc__, conflict_handler="resolve"
+            )
         )
     options = parser.parse_args(arguments)
     try:

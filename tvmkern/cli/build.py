@@ -4,30 +4,35 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 
 from .. import selection
-from .._errors import DeviceError
+from ..building import modules, named
 from ..language.kernel import Kernel
-from ..runtime import devices, loading
-from ..runtime.cpu.hardware import thread_count
-from ..store import bundle
-from ..store.builder import build_all, lacking
-from ..store.cache import Spec
+from ..selection import Needs
+from ..store.bundle import Bundle
 from ..store.files import cache_folder
 from ..store.targets import Target
+from . import npy
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    for flag, metavar, default in (
-        ("--target", "KIND[:ARCH]", "the detected hardware"),
-        ("--op", "OP", "every operation"),
-        ("--dtype", "T", "every dtype"),
+    for flag, metavar, text in (
+        ("--target", "KIND[:ARCH]", "by default, the detected hardware"),
+        ("--op", "OP", "an operation or module:function; by default, every operation"),
+        ("--dtype", "T", "by default, every dtype"),
+        ("--set", "NAME=VALUE", "an argument of a module:function; a literal or a .npy file"),
     ):
-        text = f"may be repeated; by default, {default}"
+        text = f"may be repeated; {text}"
         parser.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
+    parser.add_argument(
+        "--length",
+        type=int,
+        default=named.LINE_LENGTH,
+        metavar="N",
+        help="of the lines that a module:function is traced on; by default %(default)s",
+    )
     destination = parser.add_mutually_exclusive_group().add_argument
     destination("--out", type=Path, metavar="DIR", help="write, or add to, a bundle")
     destination(
@@ -41,73 +46,51 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _targets(name: str) -> list[Target]:
-    if name not in ("cpu", "cuda"):
-        return [Target.parse(name)]
-    try:
-        return [each.targets[0] for each in devices.backends(name)]
-    except DeviceError as error:
-        raise DeviceError(f"{error}, or name an architecture, as in cuda:sm_90") from None
+def _tell(message: str) -> None:
+    print(f"tvmkern build: {message}", file=sys.stderr)
 
 
-def _detected_targets() -> list[Target]:
-    """Of the hardware here. A GPU that cannot be compiled for is passed over, with a word."""
-    targets = []
-    for backend in devices.usable():
-        if backend.is_software:
-            continue
-        if backend.kind != "cpu" and (problem := loading.toolchain_obstacle(backend)):
-            print(f"tvmkern build: passing over {backend}: {problem}", file=sys.stderr)
-        else:
-            targets.append(backend.targets[0])
-    return targets
+def _needs_of_users(names: Sequence[str], options: argparse.Namespace) -> list[list[Needs]]:
+    """For each kernel, on each dtype that it takes."""
+    types, settings = (
+        selection.checked_dtypes(options.dtype),
+        named.settings_of(options.set, npy.load),
+    )
+    found: dict[str, list[Needs]] = {name: [] for name in names}
+    for call in named.made_up_calls(names, types, settings, options.length):
+        found[call.name].append(selection.needs_of(call.example((2, options.length))))
+    return [*found.values()]
 
 
-def _check_drivers(targets: Collection[Target]) -> None:
-    """Refuse to fill the cache with modules that the card here could not load."""
-    if any(target.kind == "cuda" for target in targets):
-        for backend in devices.usable():
-            is_meant = backend.kind == "cuda" and backend.targets[0] in targets
-            if is_meant and (problem := loading.toolchain_obstacle(backend)):
-                raise DeviceError(f"{backend}: {problem}")
-
-
-def _device_names(target: Target) -> list[str | None]:
-    """The devices here that can run it. Each looks for the module that its own logs describe."""
-    with suppress(DeviceError):
-        here = [each.name for each in devices.backends(target.kind) if target in each.targets]
-        return list(dict.fromkeys(here)) or [None]
-    return [None]
+def _served(needs: Sequence[Needs], target: Target) -> list[Kernel]:
+    """On the dtypes that the target has. It must have one."""
+    fitting = [each for each in needs if not each.lacking(target)]
+    return [kernel for each in fitting or needs for kernel in each.on(target)]
 
 
 def execute(options: argparse.Namespace) -> None:
-    if options.jobs is not None and options.jobs < 1:
-        raise ValueError(f"-j must be at least 1, not {options.jobs}")
+    for flag, value in (("-j", options.jobs), ("--length", options.length)):
+        if value is not None and value < 1:
+            raise ValueError(f"{flag} must be at least 1, not {value}")
     folder = options.out or options.update
-    existing = folder and bundle.Bundle(folder, may_be_new=not options.update)
-    named = [target for name in options.target for target in _targets(name)]
-    targets = dict.fromkeys(named or (existing.modules if options.update else _detected_targets()))
-    if not folder:  # a bundle may be meant for another machine
-        _check_drivers(targets)
+    existing = folder and Bundle(folder, may_be_new=not options.update)
+    targets = modules.named_targets(options.target) or (
+        [*existing.modules] if options.update else modules.detected_targets(_tell)
+    )
+    ours = {name: named.operation_name(name) for name in options.op}
+    ops = [op for op in ours.values() if op]
+    users = _needs_of_users([name for name, op in ours.items() if not op], options)
+    wants_ours = ops or (not users and (options.dtype or not options.update))
 
     def kernels(target: Target) -> list[Kernel]:
         listed = existing.kernels(target) if options.update else []
-        held = selection.successors([existing.with_graph(k, target) for k in listed], target)
-        is_asked = options.op or options.dtype or not options.update
-        return held + (selection.select(options.op, options.dtype, target) if is_asked else [])
+        found = selection.successors([existing.with_graph(k, target) for k in listed], target)
+        found += selection.select(ops, options.dtype, target) if wants_ours else []
+        return found + [kernel for needs in users for kernel in _served(needs, target)]
 
-    wanted = (
-        Spec.best(kernel, target, name)
-        for target in targets
-        for name in _device_names(target)[: 1 if folder else None]  # a bundle has room for one
-        for kernel in kernels(target)
-    )
-    specs = list({spec.path: spec for spec in wanted}.values())
-    missing = lacking(specs, existing.held) if existing else specs
-    built = build_all(missing, options.jobs or thread_count())
-    if folder and missing:
-        bundle.add(folder, missing)
+    wanted = {target: kernels(target) for target in targets}
+    built, count = modules.build(wanted, folder, options.jobs)
     print(
-        f"{', '.join(map(str, targets))}: {built} built, {len(specs) - built} up to date, "
+        f"{', '.join(map(str, wanted))}: {built} built, {count - built} up to date, "
         f"in {folder or cache_folder()}"
     )

@@ -5,15 +5,21 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import sys
 from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from .. import __version__
 from .._errors import BundleError, DeviceError
 from ..language import dtypes
+from ..language.kernel import Kernel
+from ..planning.maps import conversion
 from ..runtime import devices, loading
 from ..runtime.backend import Backend
 from ..selection import select
+from ..store.cache import cached_kernels
 from ..store.files import cache_folder
 
 _NOTES = {
@@ -26,8 +32,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="list every module, as JSON")
 
 
-def _device(backend: Backend) -> dict[str, Any]:
-    kernels = [k for k in select([], [], backend.targets[0]) if k.dtypes <= {*backend.dtypes}]
+def _built_in(backend: Backend) -> list[Kernel]:
+    """Finding these takes seconds."""
+    return [k for k in select([], [], backend.targets[0]) if k.dtypes <= {*backend.dtypes}]
+
+
+def _stored(backend: Backend) -> list[Kernel]:
+    """Those that the cache or the bundle names. A copy stands for the rest, so that a bundle that
+    is of no use says why."""
+    found = [conversion("uint8", "uint8")]
+    found += [kernel for target in backend.targets for kernel in cached_kernels(target)]
+    with suppress(BundleError):
+        if bundle := loading.current_bundle():
+            found += [
+                k for target in bundle.fitting(backend.targets) for k in bundle.kernels(target)
+            ]
+    return list(dict.fromkeys(found))
+
+
+def _device(backend: Backend, kernels: Sequence[Kernel]) -> dict[str, Any]:
     files: dict[str, str | None] = {}
     problems: dict[str, None] = {}
     for kernel in kernels:
@@ -69,7 +92,7 @@ def _choice() -> dict[str, Any]:
     return {"auto": chosen, "passed_over": {gpu: why for gpu, why in reasons.items() if why}}
 
 
-def _report() -> dict[str, Any]:
+def _report(kernels_of: Callable[[Backend], list[Kernel]]) -> dict[str, Any]:
     missing = {}
     for kind in devices.KINDS:
         try:
@@ -84,15 +107,27 @@ def _report() -> dict[str, Any]:
         "version": __version__,
         "cache": cache,
         "bundle": os.environ.get("TVMKERN_BUNDLE") or None,
-        "devices": [_device(backend) for backend in devices.usable()],
+        "devices": [_device(backend, kernels_of(backend)) for backend in devices.usable()],
         **_choice(),
         "missing": missing,
         "notes": _NOTES,
     }
 
 
+def _modules(device: dict[str, Any]) -> Iterator[str]:
+    folders = Counter(path and os.path.dirname(path) for path in device["modules"].values())
+    del folders[None]
+    for folder, count in folders.items():
+        yield f"  {count} module{'s' * (count > 1)} from {folder}"
+    others = "any others" if folders else "modules"
+    if problem := loading.compiler_obstacle(devices.resolve(device["device"])):
+        yield f"  {others} cannot be compiled here: {problem}"
+    else:
+        yield f"  {others} compile on first use, in a few seconds; tvmkern build does it in advance"
+
+
 def execute(options: argparse.Namespace) -> None:
-    report = _report()
+    report = _report(_built_in if options.json else _stored)
     if options.json:
         print(json.dumps(report, indent=2))
         return
@@ -101,14 +136,12 @@ def execute(options: argparse.Namespace) -> None:
     for device in report["devices"]:
         print(f"{device['device']}: {device['name']} ({device['arch']})")
         print(f"  dtypes: {' '.join(device['dtypes'])}")
-        folders = Counter(path and os.path.dirname(path) for path in device["modules"].values())
-        for folder, count in folders.items():
-            print(
-                f"  {count} modules from {folder}" if folder else f"  {count} modules not built yet"
-            )
+        print(*_modules(device), sep="\n")
         for problem in device["problems"]:
             print(f"  {problem}")
     print("", f'"auto" is {report["auto"]}', sep="\n")
     for name, reason in report["passed_over"].items():
         print(f"  it passes over {name}: {reason}")
-    print("", *report["missing"].values(), *report["notes"].values(), sep="\n")
+    advice = [*report["missing"].items(), *report["notes"].items()]
+    if lines := [text for kind, text in advice if kind != "metal" or sys.platform == "darwin"]:
+        print("", *lines, sep="\n")

@@ -10,6 +10,8 @@ from itertools import groupby
 from pathlib import Path
 
 from .._errors import DeviceError
+from ..building import named
+from ..language import dtypes
 from ..language.arguments import one_axis
 from ..language.kernel import Kernel
 from ..runtime import devices
@@ -22,7 +24,8 @@ from ..store.targets import Target
 from ..tuning import candidates, kit, workloads
 from ..tuning.meter import Meter
 from ..tuning.search import Candidate, Outcome, search
-from ..tuning.workloads import Workload
+from ..tuning.workloads import Origin, Workload
+from . import npy
 
 
 def _shape(text: str) -> tuple[int, ...]:
@@ -35,7 +38,15 @@ _shape.__name__ = "shape"  # argparse names the type in its message
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--device", default="auto", metavar="D")
-    add("--op", action="append", default=[], help=f"by default {', '.join(candidates.DEFAULT_OPS)}")
+    usual = ", ".join(candidates.DEFAULT_OPS)
+    add("--op", action="append", default=[], help=f"or module:function; by default {usual}")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="an argument of a module:function; a literal or a .npy file",
+    )
     add("--dtype", action="append", default=[], metavar="T", help="by default float32 and uint8")
     add(
         "--shape",
@@ -47,7 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="by default, large ones of every regime",
     )
     add("--axis", type=int, default=-1, metavar="A", help="for --shape")
-    add("--window", type=int, default=31, metavar="N", help="for --shape")
+    add("--window", type=int, metavar="N", help="for --shape; by default a kernel's own, or 31")
     add(
         "--budget",
         type=float,
@@ -70,7 +81,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> None:
-    if options.candidates < 1 or not options.budget > 0 or options.window < 1:
+    is_narrow = options.window is not None and options.window < 1
+    if options.candidates < 1 or not options.budget > 0 or is_narrow:
         raise ValueError("--candidates, --budget and --window must be above 0")
     for shape in options.shape:
         one_axis(options.axis, len(shape))
@@ -88,17 +100,30 @@ def execute(options: argparse.Namespace) -> None:
             if options.target
             else devices.resolve(options.device).targets[0]
         )
-        kernels = candidates.kernels(options.op, options.dtype, target)
+        kernels = _kernels(options, target)
         specs = [
             spec
             for kernel in kernels
             for spec in candidates.candidates(kernel, target, options.candidates)
         ]
         build_all(specs, thread_count())
-        kit.write(options.prepare, target, specs)
+        kit.write(options.prepare, target, specs, kernels)
         print(f"{len(specs)} candidates for {target} are in {options.prepare}")
     else:
         _tune(options, devices.resolve(options.device))
+
+
+def _loads(options: argparse.Namespace) -> list[Workload]:
+    return [Workload(shape, options.axis, options.window or 0) for shape in options.shape]
+
+
+def _kernels(options: argparse.Namespace, target: Target) -> dict[Kernel, Origin]:
+    users = [op for op in options.op if not named.operation_name(op)]
+    types = [*map(dtypes.name_of, options.dtype or candidates.DEFAULT_DTYPES)]
+    settings = named.settings_of(options.set, npy.load)
+    length = options.shape[0][options.axis] if options.shape else named.LINE_LENGTH
+    named.made_up_calls(users, types, settings, length)  # raises if they do not suit a kernel
+    return candidates.kernels(options.op, types, target, options.set, _loads(options))
 
 
 def _merge(source: Path, log: Path | None) -> None:
@@ -117,11 +142,8 @@ def _tune(options: argparse.Namespace, backend: Backend) -> None:
     deadline: float = time.monotonic() + options.budget
     if not options.measure:
         target = backend.targets[0]
-        kernels = [
-            k
-            for k in candidates.kernels(options.op, options.dtype, target)
-            if k.dtypes <= {*backend.dtypes}
-        ]
+        origins = _kernels(options, target)
+        kernels = [kernel for kernel in origins if kernel.dtypes <= {*backend.dtypes}]
 
         def compiled(kernel: Kernel) -> list[Candidate]:
             specs = candidates.candidates(kernel, target, options.candidates)
@@ -130,27 +152,26 @@ def _tune(options: argparse.Namespace, backend: Backend) -> None:
 
         supply: Callable[[Kernel], list[Candidate]] = compiled
     else:
-        target, prepared = kit.read(options.measure)
+        target, prepared, origins = kit.read(options.measure)
         if target not in backend.targets:
             raise DeviceError(
                 f"{options.measure} is for {target}, which {backend} cannot run; choose --device"
             )
         kernels, supply = list(prepared), prepared.__getitem__
+        for origin in origins.values():  # a user's function and files must be here too
+            named.function_of(origin.op)
+            named.settings_of(origin.settings, npy.load)
 
     log = options.log or logs.user_log(backend.name, target)
-    meter = Meter(
-        str(backend), private_folder("tuning_progress") / logs.file_name(backend.name, target)
-    )
+    journal = private_folder("tuning_progress") / logs.file_name(backend.name, target)
+    meter = Meter(str(backend), journal, origins)
     outcomes: list[Outcome] = []
     try:
         for index, kernel in enumerate(kernels, 1):
             if time.monotonic() > deadline:
                 break
-            loads = [Workload(shape, options.axis, options.window) for shape in options.shape]
-            loads, tried = (
-                loads or workloads.defaults(kernel, "cpu" if backend.is_software else backend.kind),
-                supply(kernel),
-            )
+            kind = "cpu" if backend.is_software else backend.kind
+            loads, tried = _loads(options) or workloads.defaults(kernel, kind), supply(kernel)
             with tqdm(
                 total=len(loads) * len(tried),
                 desc=f"{kernel} ({index}/{len(kernels)})",
@@ -181,7 +202,7 @@ def _record(backend: Backend, target: Target, outcome: Outcome) -> logs.Record:
     return {
         "format": logs.FORMAT,
         "device": backend.name,
-        "target": str(target),
+        "target": str(target.hardware),
         "kernel": str(outcome.kernel),
         "regime": outcome.regime,
         "parameters": outcome.parameters,

@@ -1,7 +1,8 @@
 """The CPU: LLVM's object file, linked here into one position-independent image.
 
-Kernels refer to nothing but their own constants and `memset`, `memcpy` and `memmove`. Resolving
-that much is simple enough to spare users a C toolchain, and cross-builds a cross-linker.
+Kernels refer to nothing but their own constants, `memset`, `memcpy`, `memmove` and Windows' stack
+probe. Resolving that much is simple enough to spare users a C toolchain, and cross-builds a
+cross-linker.
 """
 
 from __future__ import annotations
@@ -15,26 +16,36 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 
+from ..store.targets import Target
 from .codegen import Functions, Generated, generate_with_tvm
 
 LIBC = ("memset", "memcpy", "memmove")
 """The image starts with one 8-byte slot for each, which the loader fills."""
+STACK_PROBE = "__chkstk"
+"""It has the next slot. Windows grows a stack only if a large frame's pages are touched in turn."""
+_WINDOWS_TRIPLE = "x86_64-pc-windows-elf"
+"""Windows' calling convention and stack probes, in the object format that `_link` reads."""
 
 
 def generate(functions: Functions, target: tvm.target.Target, arch: str) -> Generated:
+    imports: tuple[str, ...] = LIBC
+    if Target("cpu", arch).is_for_windows:
+        imports += (STACK_PROBE,)
+        target = tvm.target.Target({**target.export(), "mtriple": _WINDOWS_TRIPLE})
+        functions = {name: each.with_attr("target", target) for name, each in functions.items()}
     built = generate_with_tvm(functions, target)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "module.o")
         built.write_to_file(str(path))
         with path.open("rb") as file:
-            image, symbols = _link(ELFFile(file), arm=arch == "aarch64")
+            image, symbols = _link(ELFFile(file), imports, arm=arch == "aarch64")
     placement = {name: {"offset": symbols[name]} for name in functions}
     return Generated(bytes(image), built.inspect_source("ll"), placement)
 
 
-def _link(elf: ELFFile, arm: bool) -> tuple[bytearray, dict[str, int]]:
-    image, named = bytearray(8 * len(LIBC)), {}
-    for slot, name in enumerate(LIBC):
+def _link(elf: ELFFile, imports: tuple[str, ...], arm: bool) -> tuple[bytearray, dict[str, int]]:
+    image, named = bytearray(8 * len(imports)), {}
+    for slot, name in enumerate(imports):
         named[name] = len(image)
         distance = 8 * slot - len(image)
         if arm:  # ldr x16, slot; br x16

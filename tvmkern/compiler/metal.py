@@ -37,6 +37,14 @@ inline uint tk_atomic_add(device uint* word, uint value) {
 inline uint tk_atomic_add(threadgroup uint* word, uint value) {
   return atomic_fetch_add_explicit((threadgroup atomic_uint*)word, value, memory_order_relaxed);
 }
+inline uint tk_atomic_max(device uint* word, uint value) {
+  return atomic_fetch_max_explicit((device atomic_uint*)word, value, memory_order_relaxed);
+}
+inline uint tk_atomic_max(threadgroup uint* word, uint value) {
+  return atomic_fetch_max_explicit((threadgroup atomic_uint*)word, value, memory_order_relaxed);
+}
+#define tk_device_barrier() \\
+  threadgroup_barrier(mem_flags::mem_device | mem_flags::mem_threadgroup)
 inline float tk_sqrt(float value) { return precise::sqrt(value); }
 inline float tk_from_float16(ushort bits) { return float(as_type<half>(bits)); }
 inline ushort tk_to_float16(float value) { return as_type<ushort>(half(value)); }

@@ -8,9 +8,10 @@ from functools import cache
 from importlib import metadata
 from typing import Any
 
+from .. import system
 from .tools import ToolError, cause
 
-_INSTALL = "run: pip install 'tvmkern[cuda]'"
+_INSTALL = "run: " + system.command_line(["pip", "install", "tvmkern[cuda]"])
 
 
 @cache
@@ -22,7 +23,7 @@ def _library() -> ctypes.CDLL:
     with suppress(metadata.PackageNotFoundError):
         metadata.distribution("nvidia-cuda-nvrtc")
         for file in metadata.files("nvidia-cuda-nvrtc-cu12") or ():
-            if file.name == "libnvrtc.so.12":
+            if file.name == system.NVRTC_12:
                 ctypes.CDLL(str(file.locate()))
     try:
         return ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path)
@@ -71,6 +72,8 @@ def compile_source(source: str, arch: str) -> tuple[bytes, bytes]:
     There is no fast math: subnormals stay, and division and square roots are rounded correctly.
     """
     options = [f"--gpu-architecture={nearest(arch)}".encode(), b"--disable-warnings"]
+    if version() != "12.0":  # which makes a quarter more code of it
+        options.append(b"--split-compile=4")  # threads, which share the module's kernels
     program = ctypes.c_void_p()
     _call("nvrtcCreateProgram", ctypes.byref(program), source.encode(), b"module.cu", 0, None, None)
     try:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import os
-import select
 import sys
 import traceback
 from importlib import metadata
-from typing import Any
+from io import TextIOWrapper
+from typing import Any, cast
 
+from .. import system
 from ..language.kernel import Kernel
 from ..store.builder import REPLY
 from ..store.cache import TVM_VERSION, Spec
@@ -21,8 +22,14 @@ _IDLE_SECONDS = 60
 
 
 def main() -> None:
+    sys.setrecursionlimit(10_000)  # schedules recurse down an expression, which may be deep
     sys.modules["torch"] = None  # type: ignore[assignment]  # TVM would import it, slowly
-    while select.select([sys.stdin], [], [], _IDLE_SECONDS)[0] and (line := sys.stdin.readline()):
+    if not os.environ.get("TVMKERN_DEBUG"):
+        # Importing TVM raises hundreds of errors, and on Windows tracing each one's C++ is slow.
+        os.environ["TVM_TRACEBACK_LIMIT"] = "0"
+    for stream in (sys.stdout, sys.stderr):  # as the caller reads them, whatever the code page
+        cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
+    while system.wait_for_pipe(sys.stdin, _IDLE_SECONDS) and (line := sys.stdin.readline()):
         print(REPLY + json.dumps(_serve(json.loads(line))), flush=True)
     os._exit(0)
 

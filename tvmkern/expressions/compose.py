@@ -1,4 +1,4 @@
-"""A graph as one tensor expression."""
+"""A graph as one tensor expression, or as one for each of its rows."""
 
 from __future__ import annotations
 
@@ -7,41 +7,83 @@ from typing import Any
 
 from tvm import te, tirx
 
-from ..language.kernel import LINE, KernelGraph, Reference, Row
+from ..language.kernel import Kernel, KernelGraph, Reference, Row
+from ..language.lengths import lengths
 from ..language.primitives import PRIMITIVES
-from . import histograms, maps, morphology, reductions, scans
+from . import histograms, maps, morphology, places, ranks, reductions, scans
 from .scalars import Expr, cast, is_float, working
 from .scope import LONGEST_RUN, Outputs, Scope
 
 _FILES = {"reduce": reductions, "scan": scans, "window": morphology, "count": histograms}
 
 
+class _Tensors:
+    """The shapes and scalars that all the rows of one graph share."""
+
+    def __init__(self, graph: KernelGraph, run: int) -> None:
+        if not 1 <= run <= LONGEST_RUN:
+            raise ValueError(f"a run has 1 to {LONGEST_RUN} elements, not {run}")
+        self._graph, self._run, self._lengths = graph, run, lengths(graph)
+        names = ("outer", "inner", *self._lengths.values())
+        self._sizes = {name: te.var(name, "int64") for name in names}
+        self._scalars: dict[str, Expr] = {}
+
+    def shape(self, of: Reference) -> list[Expr]:
+        name = self._lengths.get(of)
+        length = self._sizes[name] if name else tirx.const(1, "int64")
+        return [self._sizes["outer"], length, self._sizes["inner"]]
+
+    def placeholder(self, of: Reference, name: str) -> te.Tensor:
+        return te.placeholder(self.shape(of), self._graph.dtype_of(of), name)
+
+    def applied(self, at: int, inputs: Sequence[Any], names: Sequence[str]) -> list[Any]:
+        """Tensors; or plain expressions, for what is the same everywhere."""
+        row, suffix = self._graph.rows[at], self._graph.scalar_suffix(at)
+        shape = self.shape((at, 0))
+        scope = Scope(row.dtype, names, self._run, suffix, self._scalars, shape, row.detail)
+        return _applied(row, at, inputs, scope)
+
+
 def express(graph: KernelGraph, run: int = LONGEST_RUN) -> Outputs:
-    """The graph's outputs, then every check. `run` is the length of its reductions' runs."""
-    if not 1 <= run <= LONGEST_RUN:
-        raise ValueError(f"a run has 1 to {LONGEST_RUN} elements, not {run}")
-    outer, n, inner = (te.var(name, "int64") for name in ("outer", "n", "inner"))
-    inputs, several = graph.input_names(), len(graph.outputs) > 1
-    outputs = {each: f"out{i}" if several else "out" for i, each in enumerate(graph.outputs)}
+    """The outputs of a graph without loops, then its checks. Its reductions' runs are that long."""
+    tensors, inputs, outputs = _Tensors(graph, run), graph.input_names(), graph.output_names()
     values: dict[Reference, Any] = {}
-    scalars: dict[str, Expr] = {}
     checks: Outputs = []
     for at, row in enumerate(graph.rows):
         count = len(PRIMITIVES[row.op].results) if row.op in PRIMITIVES else 1
         names = [outputs.get((at, i), f"{row.op}{at}_{i}") for i in range(count)]
-        scope = Scope(row.dtype, names, run, graph.scalar_suffix(at), scalars)
         if row.op == "input":
-            length = n if row.detail == LINE else tirx.const(1, "int64")
-            found = [te.placeholder([outer, length, inner], row.dtype, inputs[at])]
+            found = [tensors.placeholder((at, 0), inputs[at])]
         else:
-            found = _applied(row, at, [values[each] for each in row.inputs], scope)
+            found = tensors.applied(at, [values[each] for each in row.inputs], names)
         values |= {(at, i): each for i, each in enumerate(found[:count])}
-        checks += found[count:]
+        checks += [] if row.is_unchecked else found[count:]
     return [*(values[each] for each in graph.outputs), *checks]
 
 
+def row_by_row(graph: KernelGraph) -> dict[int, tuple[Outputs, Outputs]]:
+    """For each primitive and literal, placeholders for its operands and its expression of those.
+
+    A reduction, scan or window is expressed as its own kernel is, with that one's names. A map
+    sees its constants as such.
+    """
+    tensors = _Tensors(graph, LONGEST_RUN)
+    found: dict[int, tuple[Outputs, Outputs]] = {}
+    for at, row in enumerate(graph.rows):
+        if row.kind in _FILES:
+            alone = Kernel(row.op, graph.dtype_of(row.inputs[0]), row.dtype)
+            found[at] = [], express(alone.graph)
+        elif row.op in PRIMITIVES or row.kind in ("scalar", "constant"):
+            operands = [tensors.placeholder(each, f"x{i}") for i, each in enumerate(row.inputs)]
+            given = [
+                found[source][1][0] if graph.rows[source].op == "constant" else operand
+                for (source, _), operand in zip(row.inputs, operands, strict=True)
+            ]
+            found[at] = operands, tensors.applied(at, given, ["out", "out1"])
+    return found
+
+
 def _applied(row: Row, at: int, inputs: Sequence[Any], scope: Scope) -> list[Any]:
-    """Tensors; or plain expressions, for what is the same everywhere."""
     held = row.dtype if row.dtype == "bool" else working(row.dtype)
     if row.op == "scalar":
         name = f"value{at}"
@@ -49,26 +91,23 @@ def _applied(row: Row, at: int, inputs: Sequence[Any], scope: Scope) -> list[Any
     if row.op == "constant":
         number = float(row.detail) if is_float(row.dtype) else int(row.detail)
         return [cast(row.dtype, tirx.const(number, held))]
-    kind = PRIMITIVES[row.op].kind
-    if kind == "map":
+    if row.kind == "map":
         return [mapped(getattr(maps, row.op), inputs, scope)]
-    return getattr(_FILES[kind], row.op)(*inputs, scope)  # type: ignore[no-any-return]
+    if row.kind == "rank":
+        return ranks.rank(inputs[0], inputs[1], scope)
+    if row.kind == "count":
+        return getattr(histograms, row.op)(inputs[0], scope, *inputs[1:])  # type: ignore[no-any-return]
+    return getattr(_FILES.get(row.kind, places), row.op)(*inputs, scope)  # type: ignore[no-any-return]
 
 
 def mapped(function: Callable[..., Expr], inputs: Sequence[Any], scope: Scope) -> Any:
     """`function` of corresponding elements. A line's one value meets each of its elements."""
-    tensors = [each for each in inputs if isinstance(each, te.Tensor)]
-    lines = [each for each in tensors if not isinstance(each.shape[1], tirx.IntImm)]
-
-    def element(each: Any, o: Expr, j: Expr, c: Expr) -> Expr:
-        if not isinstance(each, te.Tensor):
-            return each
-        return each(o, tirx.const(0, "int64") if isinstance(each.shape[1], tirx.IntImm) else j, c)
 
     def body(o: Expr, j: Expr, c: Expr) -> Expr:
-        elements = (element(each, o, j, c) for each in inputs)
+        elements = (places.element(each, o, j, c) for each in inputs)
         return cast(scope.result, function(*elements, result=scope.result))
 
-    if not tensors:
+    is_stored = scope.names[0].startswith("out")
+    if not (is_stored or any(isinstance(each, te.Tensor) for each in inputs)):
         return body(None, None, None)
-    return te.compute((lines or tensors)[0].shape, body, scope.names[0], "map")
+    return te.compute(scope.shape, body, scope.names[0], "map")

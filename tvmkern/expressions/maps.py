@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 from tvm import tirx
 
-from . import transcendental
+from .numerics import exponentials, floats, integers, logarithms, powers, remainders, trigonometry
+from .numerics.terms import Term, subroutine
 from .reducers import GREATEST, LEAST, Order
 from .scalars import (
     Expr,
@@ -45,13 +46,44 @@ def _widened(function: Callable[..., Expr]) -> Map:
     return lambda *elements, result: function(*map(widen, elements))
 
 
+def _numeric(on_floats: Callable[..., Term], on_integers: Callable[..., Term] | None = None) -> Map:
+    """From functions of `numerics`."""
+
+    def apply(*elements: Expr, result: str) -> Expr:
+        function = on_floats if is_float(dtype_of(elements[0])) else on_integers
+        if function is None:
+            raise TypeError(f"{on_floats.__name__} takes floats, not {dtype_of(elements[0])}")
+        return subroutine(function, *map(widen, elements))
+
+    return apply
+
+
+def _integral(function: Callable[..., Term]) -> Map:
+    return lambda *elements, result: subroutine(function, *elements)
+
+
 add, subtract, multiply = map(_arithmetic, (tirx.Add, tirx.Sub, tirx.Mul))
 divide, equal, less, less_equal = map(_widened, (tirx.Div, tirx.EQ, tirx.LT, tirx.LE))
 bitwise_and, bitwise_or = map(_widened, (tirx.BitwiseAnd, tirx.BitwiseOr))
+bitwise_xor = _widened(tirx.BitwiseXor)
+left_shift, right_shift = map(_integral, (integers.left_shift, integers.right_shift))
 minimum, maximum = _widened(LEAST.pick), _widened(GREATEST.pick)
 fmin, fmax = (_widened(Order(largest, skip_nan=True).pick) for largest in (False, True))
 isnan, sqrt = _widened(tirx.isnan), _widened(tirx.sqrt)
-exp, log = _widened(transcendental.exp), _widened(transcendental.log)
+
+sign = _numeric(floats.sign, integers.sign)
+signbit, copysign = _numeric(floats.signbit), _numeric(floats.copysign)
+floor, ceil, trunc, rint = map(_numeric, (floats.floor, floats.ceil, floats.trunc, floats.rint))
+floor_divide = _numeric(remainders.floor_divide, integers.floor_divide)
+remainder = _numeric(remainders.remainder, integers.remainder)
+fmod = _numeric(remainders.fmod, integers.fmod)
+power, scalar_power = _numeric(powers.power, integers.power), _numeric(powers.scalar_power)
+exp, exp2 = map(_numeric, (exponentials.exp, exponentials.exp2))
+expm1, tanh = map(_numeric, (exponentials.expm1, exponentials.tanh))
+log, log1p = map(_numeric, (logarithms.log, logarithms.log1p))
+log2, log10 = map(_numeric, (logarithms.log2, logarithms.log10))
+sin, cos = map(_numeric, (trigonometry.sin, trigonometry.cos))
+arctan2, hypot = map(_numeric, (trigonometry.arctan2, trigonometry.hypot))
 
 
 def where(condition: Expr, a: Expr, b: Expr, result: str) -> Expr:
@@ -83,16 +115,16 @@ def saturating_add(a: Expr, b: Expr, result: str) -> Expr:
     if result.startswith("u"):
         return a + tirx.min(b, ~a)
     zero = like(a, 0)
-    floor, ceiling = lowest(result) - tirx.min(a, zero), highest(result) - tirx.max(a, zero)
-    return a + tirx.min(tirx.max(b, floor), ceiling)
+    least, most = lowest(result) - tirx.min(a, zero), highest(result) - tirx.max(a, zero)
+    return a + tirx.min(tirx.max(b, least), most)
 
 
 def saturating_sub(a: Expr, b: Expr, result: str) -> Expr:
     if result.startswith("u"):
         return a - tirx.min(a, b)
     edge = like(a, -1)
-    floor, ceiling = tirx.max(a, edge) - highest(result), tirx.min(a, edge) - lowest(result)
-    return a - tirx.min(tirx.max(b, floor), ceiling)
+    least, most = tirx.max(a, edge) - highest(result), tirx.min(a, edge) - lowest(result)
+    return a - tirx.min(tirx.max(b, least), most)
 
 
 def keep_gaps(a: Expr, b: Expr, result: str) -> Expr:
@@ -120,6 +152,8 @@ def distance(a: Expr, b: Expr, result: str) -> Expr:
 
 def convert(a: Expr, result: str) -> Expr:
     """NumPy's `astype`; between equal types, a copy."""
+    if (dtype_of(a), result) == ("float64", "float16"):  # kernels round it by way of float32
+        return subroutine(floats.rounded_to_odd, a)
     if not is_float(dtype_of(a)) or "int" not in result:
         return a
     value = widen(a)

@@ -50,6 +50,8 @@ def _zeros(*dtypes: str) -> Values:
 
 
 SUM = Reducer(combiners.add, _zeros)
+MAXIMUM = Reducer(lambda a, b: [tirx.Max(a[0], b[0])], lambda dtype: [lowest(dtype)])
+"""Of values that are never NaN."""
 COMPENSATED_SUM = Reducer(combiners.add_pairs, _zeros)
 """Adds (sum, rounding error) pairs, so that the error does not grow with the length."""
 SPARSE_SUM = Reducer(combiners.add_pairs, _zeros, ("sparse",))

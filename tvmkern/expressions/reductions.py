@@ -121,6 +121,12 @@ def count_nonzero(x: te.Tensor, scope: Scope) -> Outputs:
     return s.results(_count(s, tirx.NE(value, like(value, 0))))
 
 
+def nancount(x: te.Tensor, scope: Scope) -> Outputs:
+    """How many floats are not NaN."""
+    s = Slices(x, scope)
+    return s.results(_count(s, ~tirx.isnan(s.element)))
+
+
 class _Moments(NamedTuple):
     size: Expr
     squares: Expr

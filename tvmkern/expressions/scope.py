@@ -27,6 +27,10 @@ class Scope:
     suffix: str
     scalars: dict[str, Expr]
     """Those of the whole expression, by name."""
+    shape: Sequence[Expr] = ()
+    """Of its result."""
+    detail: str = ""
+    """The row's: what is compiled in."""
 
     def scalar(self, name: str, dtype: str) -> Expr:
         """A value that is given at run time."""

@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from ..language.definition import Trace
-from ..language.graph import Node, Value, nodes_of
+from ..language.graph import LOOPS, Node, Value, nodes_of
 
 
 class Fate(IntEnum):
@@ -42,6 +42,10 @@ _UNNAMED = Dimension("dim", Fate.UNNAMED)
 
 def of_outputs(trace: Trace, sizes: Mapping[Hashable, int]) -> list[Dimensions]:
     """`sizes` has the dimensions of the inputs, once those are broadcast together."""
+    # A filter or a fit may pad its lines or turn them round, but gives them back as they lay.
+    is_on_lines = any(x.kind in ("taps", *LOOPS) for x in nodes_of(trace.outputs))
+    if is_on_lines and all(x.shape == (*sizes.values(),) for x in trace.outputs):
+        return [tuple(Dimension(name, Fate.KEPT) for name in sizes)] * len(trace.outputs)
     found: dict[Value, Dimensions] = {}
     for node in nodes_of(trace.outputs):
         if node.inputs:
@@ -69,12 +73,16 @@ def _of_node(node: Node, inputs: Sequence[Dimensions]) -> list[Dimensions]:
         return [_broadcast(shape, node.inputs, inputs)]
     if node.kind == "count":
         return [(*others, *_new("bin")), _new("bin_edge")]
-    if node.kind == "reduce" or node.op == "slice":
-        changed = tuple(
-            each._replace(fate=Fate.CHANGED) if axis in node.axes and each.is_whole else each
-            for axis, each in enumerate(first)
-        )
+    changed = tuple(
+        each._replace(fate=Fate.CHANGED) if axis in node.axes and each.is_whole else each
+        for axis, each in enumerate(first)
+    )
+    if node.kind in ("reduce", "rank") or node.op in ("slice", "joined"):
         return [changed] * len(node.outputs)
+    if node.op == "leading":
+        return [(*_new(node.options.get("name", "dim")), *changed)]
+    if node.op == "iterate":
+        return [first if x.shape == node.inputs[0].shape else changed for x in node.outputs]
     if node.op == "squeeze":
         return [others]
     if node.op == "interleaved":

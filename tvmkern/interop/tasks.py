@@ -1,4 +1,4 @@
-"""Running kernels on a chunk, from inside one of Dask's tasks."""
+"""Running kernels on a chunk: from inside one of Dask's tasks, or on a piece of a host array."""
 
 from __future__ import annotations
 
@@ -32,13 +32,18 @@ class Call(NamedTuple):
     dtypes: tuple[str, ...]
     """With the name, what `tvmkern build` must be told to provide its modules."""
     device: str | None
+    is_users: bool = False
+    """Whether only `tk.build` provides its modules, as for a user's kernel."""
+    downloads: bool = True
+    """If not, results that a GPU has computed come as `tk.Array`s."""
 
     def run(self, definition: Definition, *blocks: Block, **options: Any) -> Any:
         """Some part of the call, on chunks."""
         placed = options if self.device is None else options | {"device": self.device}
         try:
-            return dispatch.call(definition, blocks, placed)
+            return dispatch.call(definition, blocks, placed, downloads=self.downloads)
         except KernelNotBuiltError as error:
             if (miss := advice.miss_of(error)) is None:
                 raise
-            raise miss._replace(op=self.name, dtypes=self.dtypes).error() from None
+            named = miss._replace(op=self.name, dtypes=self.dtypes, is_users=self.is_users)
+            raise named.error() from None

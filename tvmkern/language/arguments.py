@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +34,23 @@ def number(name: str, value: Any) -> int | float:
     raise TypeError(f"{name} must be a number, not the {type(value).__name__} {value!r:.40}")
 
 
+def count(name: str, value: Any, least: int = 0) -> int:
+    if (found := integer(name, value)) < least:
+        raise ValueError(f"{name} must be at least {least}, not {found}")
+    return found
+
+
+def positive(name: str, value: Any) -> float:
+    if not 0 < (found := number(name, value)) < math.inf:
+        raise ValueError(f"{name} must be finite and above 0, not {found}")
+    return float(found)
+
+
+def one_of(name: str, value: Any, choices: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
 def one_axis(axis: Any, ndim: int) -> int:
     return normalize_axis_index(integer("axis", axis), ndim)
 
@@ -53,3 +72,8 @@ def pair(name: str, value: Any) -> None:
         raise type(error)(problem) from None
     if low > high:
         raise ValueError(f"{name} is ({low}, {high}), but its max must be larger than its min")
+
+
+def shares_memory(x: Any) -> bool:
+    """Whether it is an array that lends its memory, on whatever device that is."""
+    return hasattr(x, "__dlpack__") or hasattr(x, "__cuda_array_interface__")

@@ -11,6 +11,8 @@ import numpy as np
 from . import arguments
 
 MAX_BINS = 1 << 28
+Edges = np.ndarray[Any, Any]
+_SAMPLED_AS = {"bfloat16": "float32", "bool": "uint8"}
 
 
 def check_bins(name: str, bins: int, least: int) -> int:
@@ -19,24 +21,43 @@ def check_bins(name: str, bins: int, least: int) -> int:
     return bins
 
 
-def check_binning(dtype: str, bins: Any) -> int:
-    if dtype == "bool":
-        raise TypeError("histogram takes numbers, not bool")
-    if not hasattr(bins, "__index__") or np.ndim(bins):
-        raise TypeError(f"bins must be a number of equal bins, not {type(bins).__name__}")
+def check_binning(bins: Any) -> int:
+    """The number of equal bins."""
+    if not hasattr(bins, "__index__") or are_edges(bins):
+        raise TypeError(
+            f"bins must be a number of equal bins, or their edges, not {type(bins).__name__}"
+        )
     return check_bins("bins", operator.index(bins), 1)
+
+
+def are_edges(bins: Any) -> bool:
+    """Whether the argument `bins` is a sequence or an array, and not one number."""
+    is_sequence = isinstance(bins, Sequence) and not isinstance(bins, str | bytes)
+    return is_sequence or bool(getattr(bins, "ndim", 0))
+
+
+def check_edges(edges: Edges) -> Edges:
+    """A copy in native byte order. Edges may be equal, or infinite."""
+    if edges.ndim != 1:
+        raise ValueError(f"bins must be 1d, when an array, not of shape {edges.shape}")
+    if not 1 <= len(edges) <= MAX_BINS + 1:
+        raise ValueError(f"bins must have from 1 to {MAX_BINS + 1} edges, not {len(edges)}")
+    if (edges != edges).any():
+        raise ValueError("bins must increase monotonically, but an edge is NaN")
+    if (falls := np.flatnonzero(edges[:-1] > edges[1:])).size:
+        first, second = edges[falls[0] :][:2]
+        raise ValueError(f"bins must increase monotonically, but {second} follows {first}")
+    return edges.astype(edges.dtype.newbyteorder("="))
 
 
 def edges_for(
     dtype: str, bins: Any, limits: Any, found: Sequence[Any] = ()
 ) -> np.ndarray[Any, Any]:
     """NumPy's edges for data of `dtype`, over `limits` or else between the `found` bounds."""
-    count = check_binning(dtype, bins)
+    count = check_binning(bins)
     if limits is not None:
         arguments.pair("range", limits)
-    sample = np.array(
-        [each for each in found if each == each], "float32" if dtype == "bfloat16" else dtype
-    )
+    sample = np.array([each for each in found if each == each], _SAMPLED_AS.get(dtype, dtype))
     with np.errstate(all="ignore"):
         if limits is not None or not is_too_wide(sample):
             return _spaced(sample, count, limits)

@@ -3,15 +3,29 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from .arguments import shares_memory
 from .graph import Node, Shape, Value, nodes_of
 from .tracer import Tracer
 
 Operand: TypeAlias = Annotated[Any, "array"]
 """Marks a parameter that takes an array. The function's body sees a `Tracer`."""
+
+LineOperand: TypeAlias = Annotated[Any, "line"]
+"""Marks one that takes None, or a line along the call's axis: one for all, or one for each."""
+
+Coefficients: TypeAlias = Annotated[Any, "coefficients"]
+"""As `LineOperand`, but the body sees a list or a NumPy array as it is, so that it can prepare
+the numbers in float64 whatever the device."""
+
+Matching: TypeAlias = Annotated[Any, "matching"]
+"""Marks one that may take an array whose elements go with the input's, such as a mask. The body
+sees a `Tracer`; or None or True, which stand for no array."""
 
 PLACEMENT = ("out", "device", "dim")
 """Parameters that say where a call's arrays are. The function's body has no use for them."""
@@ -53,14 +67,31 @@ class Trace(NamedTuple):
     assemble: Callable[..., Any]
     """Makes the call's result from an array for each output."""
     derive: Callable[..., Sequence[Tracer]] = _nothing
+    axis: int | None = None
+    """For a user's kernel, the axis that its lines lie along, counted from the end."""
+    citations: Mapping[Node, Callable[[str], str]] = {}
+    """For a node whose check may fail, what adds the user's own line to the message."""
 
     @property
     def warnings(self) -> list[str]:
         return [node.warning for node in nodes_of(self.outputs) if node.warning]
 
 
+def _is_operand(line: Any, mark: Any) -> bool:
+    if mark is LineOperand:
+        return line is not None
+    return shares_memory(line) and not isinstance(line, np.ndarray)
+
+
 class Definition:
     """The function returns a tracer, a tuple of them, or an `Assembled`."""
+
+    is_kernel = False
+    """Whether it is a user's function of one line."""
+    lines: Mapping[str, Any] = {}
+    """The parameters that may take further lines, each with its mark."""
+    matching: Sequence[str] = ()
+    """The parameters that are marked `Matching`."""
 
     def __init__(self, function: Callable[..., Any], name: str | None = None) -> None:
         self.function = function
@@ -69,6 +100,21 @@ class Definition:
         annotations = function.__annotations__.items()
         self.operands = [each for each, kind in annotations if kind in (Operand, "Operand")]
         """They come first."""
+        marks = {"LineOperand": LineOperand, "Coefficients": Coefficients}
+        marked = {each: marks.get(kind, kind) for each, kind in annotations if each != "return"}
+        self.lines = {each: kind for each, kind in marked.items() if kind in marks.values()}
+        self.matching = [each for each, kind in marked.items() if kind in (Matching, "Matching")]
+
+    @property
+    def optional_arrays(self) -> list[str]:
+        """The parameters besides its operands that may take an array."""
+        return [*self.lines, *self.matching]
+
+    def name_for_building(self, arrays: Container[str]) -> str | None:
+        """How `tk.build` is told of a call with those arrays; None if `tvmkern build` serves it."""
+        if self.is_kernel:
+            return self.name
+        return f"tk.{self.name}" if any(name in arrays for name in self.matching) else None
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -83,7 +129,10 @@ class Definition:
         except TypeError as error:
             raise TypeError(f"{self.function.__name__}() {error}") from None
         names = [name for name in self.operands if type(options[name]) is not int]
-        return {name: options.pop(name) for name in names or self.operands[:1]}, options
+        lines = [name for name, mark in self.lines.items() if _is_operand(options.get(name), mark)]
+        given = [name for name in self.matching if options.get(name) is not None]
+        further = lines + [name for name in given if options[name] is not True]
+        return {name: options.pop(name) for name in (names or self.operands[:1]) + further}, options
 
     def trace(self, arrays: Mapping[str, ArrayType], options: Mapping[str, Any]) -> Trace:
         """Raises whatever the function has against its arguments."""
@@ -103,3 +152,26 @@ class Definition:
         """A call from another definition, whose graph it joins."""
         result = self.function(*args, **kwargs)
         return result.assemble(*result.arrays) if isinstance(result, Assembled) else result
+
+
+class _Unassembled(Definition):
+    """It takes a call's arrays and options as two mappings, and gives the outputs as they are."""
+
+    def __init__(self, whole: Definition) -> None:
+        self._whole, self.name, self.is_kernel = whole, whole.name, whole.is_kernel
+        self.lines, self.matching = whole.lines, whole.matching
+
+    def bind(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        return dict(*args), dict(kwargs)
+
+    def trace(self, arrays: Mapping[str, ArrayType], options: Mapping[str, Any]) -> Trace:
+        trace = self._whole.trace(arrays, options)
+        return trace if trace.assemble is alone else trace._replace(assemble=together)
+
+
+@lru_cache(maxsize=256)
+def unassembled(definition: Definition) -> Definition:
+    """One object for each, since plans are cached by it."""
+    return _Unassembled(definition)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import dtypes
-from .graph import LITERALS, UNKNOWN, Iteration, Node, Value, nodes_of
-from .tracer import Tracer, where
+from .graph import UNKNOWN, Node
+from .tracer import Tracer
 
 # Primitives
 
@@ -47,38 +47,26 @@ def window(
     return Tracer(node.give(x.shape, result), x.order)
 
 
-def count(op: str, x: Tracer, axes: Sequence[int], length: int | None, **options: Any) -> Tracer:
-    """Counts over the `axes`, in a new last axis. Its `length` is None if the data decides it."""
-    node = Node(op, (x.value,), tuple(axes), options)
-    kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
-    return Tracer(node.give([*kept, UNKNOWN if length is None else length], "int64"))
-
-
-def iterate(
-    step: Callable[[Tracer], tuple[Tracer, Tracer]], start: Tracer, max_iter: int
+def count(
+    op: str,
+    x: Tracer,
+    axes: Sequence[int],
+    length: int | None,
+    weights: Tracer | None = None,
+    result: str | None = None,
+    **options: Any,
 ) -> Tracer:
-    """Repeat `state, done = step(state)` at most `max_iter` times. Each line stops on its own."""
-    state = Tracer(Node("state").give(start.shape, start.dtype, start.value.varies), start.order)
-    update, done = step(state)
-    if (update.shape, update.dtype) != (start.shape, start.dtype):
-        raise TypeError("a step must keep its state's shape and dtype")
-    was_done = Tracer(Node("state").give(done.shape, "bool", done.value.varies), done.order)
-    states = (state.value, was_done.value)
-    updates = (where(was_done, state, update).value, (was_done | done).value)
-    loop = Iteration(states, updates, _unchanging(states, updates), max_iter)
-    node = Node("iterate", (start.value, *loop.captured), options={"loop": loop})
-    return Tracer(node.give(start.shape, start.dtype, start.value.varies), start.order)
+    """Counts over the `axes`, in a new last axis. Its `length` is None if the data decides it.
 
-
-def _unchanging(states: Sequence[Value], updates: Sequence[Value]) -> tuple[Value, ...]:
-    """The arrays that a loop's body reads, and that do not depend on its states."""
-    changing = {state.node for state in states}
-    captured: dict[Value, None] = {}
-    for node in nodes_of(updates):
-        if any(x.node in changing for x in node.inputs):
-            captured |= dict.fromkeys(x for x in node.inputs if x.node not in changing)
-            changing.add(node)
-    return tuple(x for x in captured if x.node.op not in LITERALS)
+    `weights` broadcast to `x`. Their sums are floats or uint64, and by default as narrow as may be.
+    """
+    node = Node(op, (x.value,) if weights is None else (x.value, weights.value), (*axes,), options)
+    if weights is None:
+        result = "int64"
+    elif result is None:
+        result = dtypes.working_type(weights.dtype) if weights.dtype in dtypes.FLOATS else "uint64"
+    kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
+    return Tracer(node.give([*kept, UNKNOWN if length is None else length], result))
 
 
 # Arrays from the host
@@ -91,6 +79,12 @@ def table(values: Any, dtype: str, like: Tracer | None = None, axis: int = 0) ->
         return Tracer(Node("table", options={"data": data}).give((), dtype))
     data = data.reshape([-1 if each == axis else 1 for each in range(like.ndim)])
     return Tracer(Node("table", options={"data": data}).give(data.shape, dtype, [axis - like.ndim]))
+
+
+def uniform(number: Any, dtype: str, ndim: int) -> Tracer:
+    """A number as the same value for every line, such as a loop may start from."""
+    data = np.full((1,) * ndim, number, dtype)
+    return Tracer(Node("table", options={"data": data}).give(data.shape, dtype, ()))
 
 
 def zeros(shape: Sequence[int], dtype: str) -> Tracer:
@@ -117,16 +111,36 @@ def bits(x: Tracer, dtype: str) -> Tracer:
     return Tracer(Node("bits", (x.value,)).give(x.shape, dtype, x.value.varies), x.order)
 
 
-def narrow(x: Tracer, axis: int, start: int, length: int) -> Tracer:
-    """`length` elements along an axis, from `start` on."""
-    node = Node("slice", (x.value,), (axis,), {"start": start, "length": length})
-    return Tracer(node.give((*x.shape[:axis], length, *x.shape[axis + 1 :]), x.dtype), x.order)
-
-
 def squeeze(x: Tracer, axes: Sequence[int]) -> Tracer:
     """Without these axes, which have length 1."""
     shape = [size for axis, size in enumerate(x.shape) if axis not in axes]
     return Tracer(Node("squeeze", (x.value,), tuple(axes)).give(shape, x.dtype))
+
+
+def moved(x: Tracer, axis: int) -> Tracer:
+    """With its last axis in the place of `axis`."""
+    shape = (*x.shape[:axis], x.shape[-1], *x.shape[axis:-1])
+    return Tracer(Node("moved", (x.value,), options={"axis": axis}).give(shape, x.dtype))
+
+
+def leading(x: Tracer, axis: int | None, **labels: Any) -> Tracer:
+    """With a new first axis, which takes the elements along `axis` and leaves that at length 1.
+
+    A DataArray gets its `name` and `coordinates` from the labels.
+    """
+    shape = [1 if each == axis else size for each, size in enumerate(x.shape)]
+    node = Node("leading", (x.value,), () if axis is None else (axis,), labels)
+    return Tracer(node.give([1 if axis is None else x.shape[axis], *shape], x.dtype))
+
+
+def joined(x: Tracer, axes: Sequence[int]) -> Tracer:
+    """With each slice over the `axes` as one line along the first of them, in any order."""
+    if len(axes) == 1:
+        return x
+    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    shape[axes[0]] = math.prod(x.shape[axis] for axis in axes)
+    varies = x.value.varies - {axis - x.ndim for axis in axes[1:]}
+    return Tracer(Node("joined", (x.value,), tuple(axes)).give(shape, x.dtype, varies), x.order)
 
 
 def flatten(x: Tracer) -> Tracer:

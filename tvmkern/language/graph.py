@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from .primitives import PRIMITIVES, Primitive
@@ -14,14 +15,15 @@ UNKNOWN = -1
 
 LITERALS = ("constant", "scalar")
 """One number: a constant is compiled into a kernel, and a scalar is given when it runs."""
-RESHAPES = ("squeeze", "flatten", "interleaved")
-VIEWS = ("stored", "bits", "slice", *RESHAPES)
-"""These see their input's memory in another way, so that input is always stored."""
+RESHAPES = ("squeeze", "moved", "leading", "flatten", "interleaved")
+VIEWS = ("stored", "shared", "spread", "joined", *RESHAPES)
+"""These see their input's memory in another way. So do some primitives, unless they are fused."""
+LOOPS = ("iterate", "recur")
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A primitive, a literal, a view, or one of "input", "table", "state" and "iterate"."""
+    """A primitive, a literal, a view, a loop, or one of "input", "table" and "state"."""
 
     op: str
     inputs: tuple[Value, ...] = ()
@@ -35,9 +37,11 @@ class Node:
     """Whether the call is to fail if the primitive's check does."""
     warning: str | None = None
     """For whoever makes the call."""
+    detail: str = ""
+    """What is compiled into its kernel, besides the dtypes."""
     outputs: list[Value] = field(default_factory=list, repr=False)
 
-    @property
+    @cached_property
     def kind(self) -> str:
         if self.op in PRIMITIVES:
             return self.primitive.kind
@@ -46,6 +50,21 @@ class Node:
     @property
     def primitive(self) -> Primitive:
         return PRIMITIVES[self.op]
+
+    @cached_property
+    def body(self) -> list[Node]:
+        """What a loop repeats, its states included; nothing for any other node."""
+        if self.op not in LOOPS:
+            return []
+        loop: Iteration = self.options["loop"]
+        return nodes_of([*loop.states, *loop.updates], loop.captured)
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether some data would make it, or its body, end the call with an error."""
+        if not self.is_checked:
+            return any(each.can_fail for each in self.body)
+        return self.primitive.checks(self.inputs[0].dtype)
 
     @property
     def flattens(self) -> bool:
@@ -79,9 +98,9 @@ class Value:
 
 @dataclass(frozen=True)
 class Iteration:
-    """The body of an "iterate" node, whose inputs are the first states and then `captured`.
+    """The body of a loop, whose inputs are the first states and then `captured`.
 
-    The last state says which lines are done, and starts out false.
+    That of "iterate" has one more state, which says which lines are done, and starts out false.
     """
 
     states: tuple[Value, ...]
@@ -121,12 +140,12 @@ def halo(outputs: Sequence[Value], axis: int, known: Container[Value] = ()) -> i
 def _own_halo(node: Node, axis: int) -> int | None:
     if node.changes_axes:
         return None
-    if node.op == "table":
+    if node.op in ("table", "shared"):
         return None if axis in node.outputs[0].varies else 0
     if node.op == "iterate":
         loop: Iteration = node.options["loop"]
         return 0 if halo(loop.updates, axis, loop.captured) == 0 else None
-    if not node.axes or axis + len(node.inputs[0].shape) not in node.axes:
+    if not node.axes or axis + len(node.outputs[0].shape) not in node.axes:
         return 0
     if node.kind == "window":
         return int(node.options["radius"] * max(len(node.primitive.parts), 1))

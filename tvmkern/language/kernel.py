@@ -22,14 +22,30 @@ Reference = tuple[int, int]
 
 
 class Row(NamedTuple):
-    """A primitive, or one of "input", "scalar" (given at run time) and "constant"."""
+    """A primitive, a loop, or one of "input", "state", "scalar" (given at run time) and "constant".
+
+    A loop's body is the rows from its first state up to the loop. A state reads its start.
+    """
 
     op: str
     dtype: str
     """Of its result."""
     inputs: tuple[Reference, ...] = ()
     detail: str = ""
-    """`LINE` or `VALUE` for an input; a constant's value."""
+    """`LINE` or `VALUE` for an input or a state; a constant's value; a slice's fixed step; the
+    dtype in which a count adds the weights that are its second input."""
+    is_unchecked: bool = False
+    """Whether to leave out the check that its primitive has."""
+
+    @property
+    def kind(self) -> str:
+        return PRIMITIVES[self.op].kind if self.op in PRIMITIVES else self.op
+
+    @property
+    def loop(self) -> tuple[Sequence[Reference], Sequence[Reference]]:
+        """A loop's inputs: its states, and what each becomes in one step."""
+        count = len(self.inputs) // 2
+        return self.inputs[:count], self.inputs[count:]
 
 
 class KernelGraph(NamedTuple):
@@ -44,13 +60,37 @@ class KernelGraph(NamedTuple):
 
     @property
     def is_elementwise(self) -> bool:
-        return all(each.kind == "map" for each in self.primitives)
+        kinds = {row.kind for row in self.rows} - {"scalar", "constant"}
+        return kinds == {"input", "map"} and len(self.outputs) == 1
+
+    @property
+    def checked(self) -> list[int]:
+        """The rows that have a check. If one fails, the flag is its place in this list, plus 1."""
+        return [
+            at
+            for at, row in enumerate(self.rows)
+            if row.op in PRIMITIVES and row.inputs and not row.is_unchecked
+            if PRIMITIVES[row.op].checks(self.dtype_of(row.inputs[0]))
+        ]
+
+    def dtype_of(self, result: Reference) -> str:
+        row, index = self.rows[result[0]], result[1]
+        if row.kind in ("iterate", "recur"):
+            return self.dtype_of(row.inputs[index])
+        if row.kind == "reduce":
+            return PRIMITIVES[row.op].result_types(self.dtype_of(row.inputs[0]), row.dtype)[index]
+        return row.dtype
 
     def input_names(self) -> dict[int, str]:
         """By row. They sort as the rows do, which is the order of a module's operands."""
         rows = [index for index, row in enumerate(self.rows) if row.op == "input"]
-        names = ascii_lowercase if self.is_elementwise else ["x", *(f"x{c}" for c in "abcdefghij")]
+        lines = ["x", *(f"x{letter}" for letter in ascii_lowercase)]
+        names = ascii_lowercase if self.is_elementwise else lines
         return dict(zip(rows, names[: len(rows)], strict=True))
+
+    def output_names(self) -> dict[Reference, str]:
+        is_one = len(self.outputs) == 1
+        return {each: "out" if is_one else f"out{i}" for i, each in enumerate(self.outputs)}
 
     def scalar_suffix(self, row: int) -> str:
         """What tells one row's run-time scalars from another's."""
@@ -73,10 +113,12 @@ class Kernel(NamedTuple):
         return ".".join(self[:3])
 
     @staticmethod
-    def of(graph: KernelGraph) -> Kernel:
-        dtype = next(row.dtype for row in graph.rows if row.op == "input")
+    def of(graph: KernelGraph, *, as_fused: bool = False) -> Kernel:
+        """With `as_fused`, one primitive is not left to its template."""
         last = graph.rows[-1]
-        if last.op in PRIMITIVES and (plain := Kernel(last.op, dtype, last.dtype)).graph == graph:
+        dtype = next((row.dtype for row in graph.rows if row.op == "input"), last.dtype)
+        plain = Kernel(last.op, dtype, last.dtype)
+        if not as_fused and last.op in PRIMITIVES and plain.graph == graph:
             return plain
         text = json.dumps(graph, separators=(",", ":"))
         digest = hashlib.sha256(text.encode()).hexdigest()[:20]
@@ -98,11 +140,13 @@ class Kernel(NamedTuple):
 
     @property
     def family(self) -> str:
-        """The family of schedules that serves it, if no other's form fits."""
-        kinds = [each.kind for each in self.graph.primitives]
+        """The family of schedules that serves it."""
         if self.graph.is_elementwise:
             return "elementwise"
-        return _TEMPLATES[kinds[0]] if len(kinds) == 1 else "line"
+        if self.text:  # a count with weights has a graph only to name their dtype
+            is_count = [each.kind for each in self.graph.primitives] == ["count"]
+            return "histogram" if is_count else "line"
+        return PRIMITIVES[self.op].family or _TEMPLATES.get(PRIMITIVES[self.op].kind, "line")
 
     @property
     def flops(self) -> int:
@@ -118,7 +162,7 @@ def _graph(kernel: Kernel) -> KernelGraph:
     if kernel.text:
         rows, outputs = json.loads(kernel.text)
         return KernelGraph(
-            tuple(Row(op, dtype, _references(inputs), more) for op, dtype, inputs, more in rows),
+            tuple(Row(op, dtype, _references(read), *more) for op, dtype, read, *more in rows),
             _references(outputs),
         )
     primitive = PRIMITIVES[kernel.op]

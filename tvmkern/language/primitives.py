@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Kind = Literal["map", "reduce", "scan", "window", "count"]
+Kind = Literal["map", "view", "gather", "reduce", "scan", "window", "taps", "rank", "count"]
 Combiner = Literal["sum", "mean", "moments", "least", "greatest", "first_least", "first_greatest"]
 
 
@@ -30,6 +30,14 @@ class Primitive:
     """For two windows in one, those two."""
     adds: bool = False
     """Whether it adds elements up, so that a float result's rounding depends on their order."""
+    family: str = ""
+    """That of its templates, if those are not its kind's. Such a primitive is never fused."""
+
+    def checks(self, dtype: str) -> bool:
+        """Whether its expression can find fault with an index, or with elements of that type."""
+        is_search = bool(self.position_of) and self.skips_nan
+        is_strict = self.kind == "window" and not self.skips_nan
+        return self.name == "take" or ((is_search or is_strict) and "float" in dtype)
 
     def result_types(self, dtype: str, result: str) -> tuple[str, ...]:
         return tuple(dtype if source == "input" else result for source in self.results)
@@ -50,9 +58,14 @@ PRIMITIVES = {
     for each in (
         *_maps("convert", 1, flops=0),
         *_maps("negative absolute invert isnan sqrt halve", 1),
-        *_maps("exp log", 1, flops=20),
+        *_maps("sign signbit floor ceil trunc rint", 1),
+        *_maps("exp exp2 expm1 log log2 log10 log1p sin cos tanh", 1, flops=20),
+        *_maps("arctan2 hypot", 2, flops=20),
+        *_maps("power scalar_power", 2, flops=60),
+        *_maps("floor_divide remainder fmod", 2, flops=10),
         *_maps("add subtract multiply divide minimum maximum fmin fmax", 2),
-        *_maps("equal less less_equal bitwise_and bitwise_or", 2),
+        *_maps("equal less less_equal bitwise_and bitwise_or bitwise_xor", 2),
+        *_maps("left_shift right_shift copysign", 2),
         *_maps("distance relative_spread keep_gaps", 2),
         *_maps("saturating_add saturating_sub", 2, flops=2),
         *_maps("where", 3),
@@ -72,6 +85,7 @@ PRIMITIVES = {
         _reduction("nanargmin", 3, "first_least", skips_nan=True, position_of="nanmin"),
         _reduction("nanargmax", 3, "first_greatest", skips_nan=True, position_of="nanmax"),
         _reduction("count_nonzero", 2, "sum"),
+        _reduction("nancount", 2, "sum", skips_nan=True),
         _reduction(
             "stats",
             7,
@@ -83,15 +97,31 @@ PRIMITIVES = {
             adds=True,
         ),
         Primitive("cumsum", "scan", combiners=("sum",), adds=True),
+        Primitive("cummin", "scan", combiners=("least",)),
+        Primitive("cummax", "scan", combiners=("greatest",)),
+        Primitive("nancummin", "scan", combiners=("least",), skips_nan=True),
+        Primitive("nancummax", "scan", combiners=("greatest",), skips_nan=True),
+        Primitive("slice", "view", 0),
+        Primitive("repeat", "view", 0),
+        Primitive("bits", "view", 0),
+        Primitive("positions", "gather", 0, arity=0),
+        Primitive("take", "gather", 0, arity=2),
+        Primitive("concatenate", "gather", 0, arity=2),
+        Primitive("correlate", "taps", 2, arity=2, adds=True),
+        Primitive("rank", "rank", 50, arity=2, results=("result", "result")),
         Primitive("moving_min", "window", 3),
         Primitive("moving_max", "window", 3),
         Primitive("moving_mean", "window", 4, adds=True),
+        Primitive("moving_median", "window", 30, family="median"),
         Primitive("opening", "window", 6, parts=_THERE_AND_BACK),
         Primitive("closing", "window", 6, parts=_THERE_AND_BACK[::-1]),
         Primitive("nanopening", "window", 6, parts=_THERE_AND_BACK, skips_nan=True),
         Primitive("nanclosing", "window", 6, parts=_THERE_AND_BACK[::-1], skips_nan=True),
+        *(Primitive(f"box_{op}", "window", 6, family="box") for op in ("min", "max")),
+        *(Primitive(f"box_{op}", "window", 12, family="box") for op in ("opening", "closing")),
         Primitive("bincount", "count"),
         Primitive("byte_histogram", "count"),
         Primitive("histogram", "count", 6),
+        Primitive("edge_histogram", "count", 6),
     )
 }

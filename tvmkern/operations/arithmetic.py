@@ -33,7 +33,7 @@ def _saturating(op: str, a: Tracer | int, b: Tracer | int) -> Tracer:
 
 @operation
 def saturating_add(a: Operand, b: Operand, *, out: Out = None, device: Where = None) -> Any:
-    """`a + b`, held within the range of their one integer dtype.
+    """The saturating sum: `a + b`, held within the range of their one integer dtype.
 
     >>> tk.saturating_add(np.uint8([100, 200]), 100).tolist()
     [200, 255]
@@ -43,7 +43,7 @@ def saturating_add(a: Operand, b: Operand, *, out: Out = None, device: Where = N
 
 @operation
 def saturating_sub(a: Operand, b: Operand, *, out: Out = None, device: Where = None) -> Any:
-    """`a - b`, held within the range of their one integer dtype.
+    """The saturating difference: `a - b`, held within the range of their one integer dtype.
 
     >>> tk.saturating_sub(np.int8([0, 5]), np.int8([-128, 6])).tolist()
     [127, -1]

@@ -5,14 +5,18 @@ Integer input gives float64.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..language import arguments, dtypes
-from ..language.functions import converted, iterate, narrow, stored, table
+from ..language import dtypes
+from ..language.functions import converted
+from ..language.loops import States, iterate
+from ..language.places import positions, sliced
 from ..language.tracer import Scalar, Tracer, where
 from . import reductions
+from .fitting import EPSILON, bounds, pedestal_of, stopping_rule, straight_line, unit_of
 from .operation import Dims, Operand, Out, Where, operation
 from .windows import (
     LAST_AXIS,
@@ -27,9 +31,6 @@ from .windows import (
     with_gaps,
 )
 
-_EPSILON = float(np.finfo(np.float64).eps)
-_LARGEST_UNIT = 2.0**100
-"""Its reciprocal is not yet subnormal in float32."""
 _NOWHERE = 1 << 62
 
 
@@ -46,20 +47,6 @@ def _midline(opened: Tracer, y: Tracer, reach: Reach, nan_policy: Policy) -> Tra
     return high * 0.5 + low * 0.5
 
 
-def _bounds(y: Tracer, axis: int) -> tuple[Any, Any]:
-    return reductions.nanmin(y, axis, keepdims=True), reductions.nanmax(y, axis, keepdims=True)
-
-
-def _pedestal(low: Tracer, high: Tracer) -> Tracer:
-    """What to take off a spectrum, so that rounding goes by its range and not by its level.
-
-    That is its number nearest to 0 if all lie within a factor of two, and otherwise 0. Either can
-    be subtracted exactly.
-    """
-    span = high - low
-    return where(span < low, low, where(span < -high, high, 0))
-
-
 @operation
 def mor_baseline(
     x: Operand,
@@ -71,7 +58,10 @@ def mor_baseline(
     device: Where = None,
     dim: Dims = None,
 ) -> Any:
-    """The opening, lowered to the midline of its dilation and erosion where that lies below it.
+    """The morphological baseline (Mor) of Perez-Pueyo et al.
+
+    It is the opening, lowered to the mean of the opening's dilation and erosion where that lies
+    below it. `window` should be wider than the widest peak.
 
     >>> tk.mor_baseline([2, 2, 9, 2, 2], 3).tolist()
     [2.0, 2.0, 2.0, 2.0, 2.0]
@@ -96,26 +86,24 @@ def imor_baseline(
     device: Where = None,
     dim: Dims = None,
 ) -> Any:
-    """That midline, taken again and again under the data.
+    """The improved morphological baseline (IMor) of Dai et al., which is smoother than Mor.
 
-    Each spectrum stops, as it would alone, once a step's norm is below `tol` of the baseline's.
+    Each step takes the mean of the dilation and the erosion of the last baseline's opening, and
+    keeps it below the data. A spectrum stops, as it would alone, once a step's norm is below `tol`
+    of the baseline's.
 
     >>> tk.imor_baseline([2, 2, 9, 2, 2], 3).tolist()
     [2.0, 2.0, 2.0, 2.0, 2.0]
     """
-    tol, max_iter = arguments.number("tol", tol), arguments.integer("max_iter", max_iter)
-    for name, value in (("tol", tol), ("max_iter", max_iter)):
-        if not value >= 0:
-            raise ValueError(f"{name} must be at least 0, not {value}")
+    tol, max_iter = stopping_rule(tol, max_iter)
     y, reach = _spectra(x, window, axis, nan_policy)
     if nan_policy == "raise":  # a window of one element checks the input, so the steps need not
         y = slide("moving_min", y, reach._replace(radius=0), nan_policy)
     policy = after_check(nan_policy)
-    low, high = _bounds(y, reach.axis)
-    pedestal = _pedestal(low, high)
+    low, high = bounds(y, reach.axis)
+    pedestal = pedestal_of(low, high)
     data: Any = y - pedestal
-    # Norms are taken in units of the largest value, in which no square overflows.
-    unit = 1 / np.fmin(np.fmax(np.fmax(-low, high), _EPSILON), _LARGEST_UNIT)
+    unit = unit_of(low, high)
 
     def norm(values: Tracer) -> Any:
         scaled = values * unit
@@ -124,13 +112,14 @@ def imor_baseline(
     def midline(baseline: Tracer) -> Any:
         return _midline(slide("opening", baseline, reach, policy), data, reach, policy)
 
-    def step(baseline: Any) -> tuple[Tracer, Tracer]:
+    def step(states: States) -> tuple[States, Tracer]:
+        baseline: Any = states[0]
         lowered = np.minimum(data, midline(baseline))
-        size = np.maximum(norm(baseline + pedestal), _EPSILON * unit)
-        done = norm(lowered - baseline) / size < Scalar(float(tol))
-        return where(done, baseline, lowered), done
+        size = np.maximum(norm(baseline + pedestal), EPSILON * unit)
+        done = norm(lowered - baseline) / size < Scalar(tol)
+        return [where(done, baseline, lowered)], done
 
-    baseline: Any = iterate(step, data, max_iter + 1)
+    baseline: Any = iterate(step, [data], reach.axis, max_iter + 1)[0]
     if nan_policy == "omit":
         baseline = where(np.isnan(baseline), midline(baseline), baseline)
     return converted(baseline + pedestal, dtypes.mean_type(x.dtype))
@@ -148,9 +137,10 @@ def rolling_ball_baseline(
     device: Where = None,
     dim: Dims = None,
 ) -> Any:
-    """The opening's moving mean over `smooth_window` (by default `window`).
+    """The rolling ball baseline of Kneen and Annegarn: the opening, smoothed by a moving mean.
 
-    Beyond each end the opening is continued along a straight line.
+    The mean is over `smooth_window`, by default `window`. Beyond each end the opening is continued
+    along a straight line.
 
     >>> tk.rolling_ball_baseline([2, 2, 9, 2, 2], 3).round(9).tolist()
     [2.0, 2.0, 2.0, 2.0, 2.0]
@@ -160,58 +150,39 @@ def rolling_ball_baseline(
     )
     y, reach = _spectra(x, window, axis, nan_policy)
     opened = with_gaps(slide("opening", y, reach, nan_policy), y, nan_policy)
-    pedestal = _pedestal(*_bounds(opened, reach.axis))
-    values = opened - pedestal
+    pedestal = pedestal_of(*bounds(opened, reach.axis))
+    smooth = _extended_means(opened - pedestal, reach.axis, radius, nan_policy)
+    return converted(smooth + pedestal, dtypes.mean_type(x.dtype))
 
-    # A window's mean is its total over its weight. Both are divided by its clipped length, as the
-    # moving mean gives them, and then gain what lies beyond the spectrum's ends.
-    n, omit = y.shape[reach.axis], nan_policy == "omit"
-    smoothing, places = Reach(reach.axis, min(radius, n - 1)), np.arange(n)
-    lengths = np.minimum(places, smoothing.radius) + np.minimum(places[::-1], smoothing.radius) + 1
-    per_place = table(1 / lengths, y.dtype, y, reach.axis)
-    total = window_means(values, smoothing, after_check(nan_policy))
-    weight: Any = window_shares(values, smoothing) if omit else 1
-    for is_last in (False, True):
-        lacking, their_mean = _beyond_end(values, reach.axis, radius, is_last, is_padded=omit)
-        share = lacking * per_place
+
+def _extended_means(y: Tracer, axis: int, radius: int, nan_policy: Policy) -> Any:
+    """The moving mean of a spectrum that goes on beyond its first and last numbers, along the
+    least-squares line through its outermost `radius` places."""
+    n, is_padded = y.shape[axis], nan_policy == "omit"
+    reach = Reach(axis, min(radius, n - 1))
+    wide: Any = Scalar(float(radius))
+    places: Any = positions(axis, y.ndim, n)
+    ends: list[Any] = [
+        partial(sliced, axis=axis, start=at, step=step) for at, step in ((0, 1), (n - 1, -1))
+    ]
+    before, after = (np.minimum(wide, end(places, length=n).astype(y.dtype)) for end in ends)
+
+    # Both sums are over the clipped window's length, as the moving mean gives them.
+    total: Any = window_means(y, reach, after_check(nan_policy))
+    weight: Any = window_shares(y, reach) if is_padded else 1
+    for end in ends:
+        inwards: Any = end(places, length=n)
+        if is_padded:
+            inwards -= reductions.min(where(np.isnan(y), _NOWHERE, inwards), axis, keepdims=True)
+        distance = inwards.astype(y.dtype)
+        points = [where(distance < wide, distance, np.nan), y]
+        if not is_padded:  # the rest need not be read
+            points = [end(each, length=min(max(radius, 1), n)) for each in points]
+        intercept, slope = straight_line(points[0], points[1], axis)
+        lacking = where((distance >= 0) & (distance < wide), wide - distance, 0)
+        their_mean, share = (
+            intercept - slope * ((lacking + 1) * 0.5),
+            lacking / (before + 1 + after),
+        )
         total, weight = total + where(lacking > 0, share * their_mean, 0), weight + share
-    return converted(total / weight + pedestal, dtypes.mean_type(x.dtype))
-
-
-def _beyond_end(
-    values: Tracer, axis: int, radius: int, is_last: bool, is_padded: bool
-) -> tuple[Tracer, Tracer]:
-    """How many places each window lacks beyond a spectrum's first, or last, number; and the mean
-    there of the least-squares line through the numbers among the outermost `radius` places."""
-    n, dtype = values.shape[axis], values.dtype
-    places = np.arange(n)[:: -1 if is_last else 1]
-    edge: Any = values
-    if is_padded:  # NaN may put the end anywhere
-        inwards = table(places, "int64", values, axis)
-        end = stored(reductions.min(where(np.isnan(edge), _NOWHERE, inwards), axis, keepdims=True))
-        distance = stored((inwards - end).astype(dtype))
-        reach = Scalar(float(radius))
-        lacking = where((distance >= 0) & (distance < reach), reach - distance, 0)
-        fitted = where(distance < reach, distance, np.nan)
-    else:
-        length = min(max(radius, 1), n)
-        first = n - length if is_last else 0
-        edge = narrow(values, axis, first, length)
-        fitted = table(places[first : first + length], dtype, values, axis)
-        lacking = table(np.maximum(float(radius) - places, 0), dtype, values, axis)
-    intercept, slope = map(stored, _straight_line(fitted, edge, axis))
-    return lacking, intercept - slope * ((lacking + 1) * 0.5)
-
-
-def _straight_line(t: Any, y: Any, axis: int) -> tuple[Tracer, Tracer]:
-    """The intercept and slope of `y` over `t` by least squares, where neither is NaN."""
-
-    def mean(terms: Tracer) -> Any:
-        return reductions.nanmean(terms, axis, keepdims=True)
-
-    t, y = where(np.isnan(y), y, t), where(np.isnan(t), t, y)
-    t_mean, y_mean = mean(t), mean(y)
-    deviation = t - t_mean
-    variance, covariance = mean(deviation * deviation), mean(deviation * (y - y_mean))
-    slope = where(variance > 0, covariance / variance, 0)
-    return y_mean - slope * t_mean, slope
+    return total / weight

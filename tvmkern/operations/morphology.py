@@ -1,8 +1,8 @@
 """Moving windows.
 
 A window is centred, has radius `window // 2`, and is clipped at both ends of the axis. The
-minimum and maximum functions also take a window for each of several axes. `nan_policy` is
-"raise" (NaN or infinity in the input is a `ValueError`), "propagate" or "omit".
+minimum and maximum functions also take a window for each of several axes, and take bool.
+`nan_policy` is "raise" (NaN or infinity in the input is a `ValueError`), "propagate" or "omit".
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..language import dtypes
-from ..language.functions import converted
+from ..language.functions import bits, converted
 from ..language.primitives import PRIMITIVES
 from ..language.tracer import Tracer
 from .arithmetic import saturating_sub
@@ -28,6 +28,13 @@ from .windows import (
     window_shares,
     with_gaps,
 )
+
+
+def _extremes(op: str, x: Tracer, window: Sizes, axis: Sizes, nan_policy: Policy) -> Tracer:
+    """Booleans are ordered as their bytes are, so the modules for uint8 serve them."""
+    if x.dtype == "bool":
+        return bits(_extremes(op, bits(x, "uint8"), window, axis, nan_policy), "bool")
+    return _box(op, *checked(x, window, axis, nan_policy), nan_policy)
 
 
 def _box(op: str, x: Tracer, reaches: list[Reach], nan_policy: Policy) -> Tracer:
@@ -48,7 +55,7 @@ def _box(op: str, x: Tracer, reaches: list[Reach], nan_policy: Policy) -> Tracer
         eroded = passes(first, x, [*others, closest])
         return passes(last[0], with_gaps(eroded, x, nan_policy), [*others, closest])
     middle = passes(op, passes(first, x, others), [closest])
-    return passes(last[0], middle, others) if last else middle
+    return passes(last[0], middle, others[::-1]) if last else middle
 
 
 @operation
@@ -62,12 +69,12 @@ def moving_min(
     device: Where = None,
     dim: Dims = None,
 ) -> Any:
-    """The least value in the window around each element (erosion).
+    """The moving minimum, or erosion: the least value in the window around each element.
 
     >>> tk.moving_min([[3, 2, 4, 1], [5, 8, 6, 7]], 3).tolist()
     [[2, 2, 1, 1], [5, 5, 6, 6]]
     """
-    return _box("moving_min", *checked(x, window, axis, nan_policy), nan_policy)
+    return _extremes("moving_min", x, window, axis, nan_policy)
 
 
 @operation
@@ -81,12 +88,12 @@ def moving_max(
     device: Where = None,
     dim: Dims = None,
 ) -> Any:
-    """The greatest value in the window around each element (dilation).
+    """The moving maximum, or dilation: the greatest value in the window around each element.
 
     >>> tk.moving_max([0, 1, np.nan, 0], 3, nan_policy="omit").tolist()
     [1.0, 1.0, 1.0, 0.0]
     """
-    return _box("moving_max", *checked(x, window, axis, nan_policy), nan_policy)
+    return _extremes("moving_max", x, window, axis, nan_policy)
 
 
 @operation
@@ -100,12 +107,14 @@ def opening(
     device: Where = None,
     dim: Dims = None,
 ) -> Any:
-    """`moving_min`, then `moving_max`: removes the peaks that are narrower than the window.
+    """The morphological opening: a moving minimum, then a moving maximum.
+
+    It removes the peaks that are narrower than the window.
 
     >>> tk.opening([1, 1, 9, 1, 2, 2, 2], 3).tolist()
     [1, 1, 1, 1, 2, 2, 2]
     """
-    return _box("opening", *checked(x, window, axis, nan_policy), nan_policy)
+    return _extremes("opening", x, window, axis, nan_policy)
 
 
 @operation
@@ -138,12 +147,14 @@ def closing(
     device: Where = None,
     dim: Dims = None,
 ) -> Any:
-    """`moving_max`, then `moving_min`: fills the dips that are narrower than the window.
+    """The morphological closing: a moving maximum, then a moving minimum.
+
+    It fills the dips that are narrower than the window.
 
     >>> tk.closing([5, 5, 0, 5, 5], 3).tolist()
     [5, 5, 5, 5, 5]
     """
-    return _box("closing", *checked(x, window, axis, nan_policy), nan_policy)
+    return _extremes("closing", x, window, axis, nan_policy)
 
 
 @operation
@@ -157,12 +168,16 @@ def white_tophat(
     device: Where = None,
     dim: Dims = None,
 ) -> Any:
-    """`x` minus its opening: the narrow peaks alone. For integers the difference saturates.
+    """The white top-hat: `x` minus its opening, which leaves the narrow peaks alone.
+
+    For integers the difference saturates.
 
     >>> tk.white_tophat([1, 1, 9, 1, 1], 3).tolist()
     [0, 0, 8, 0, 0]
     """
     opened = opening(x, window, axis, nan_policy=nan_policy)
+    if x.dtype == "bool":
+        return x & ~opened
     return x - opened if x.dtype in dtypes.FLOATS else saturating_sub(x, opened)
 
 

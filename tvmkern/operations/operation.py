@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, cast
 
 from .. import dispatch, interop
-from ..language.definition import Definition, Operand
+from ..interop import pieces
+from ..language.definition import Coefficients, Definition, LineOperand, Matching, Operand
 from ..language.tracer import Tracer
 from ..runtime.devices import Device
 
-__all__ = ["OPERATIONS", "Axes", "Dims", "Operand", "Out", "Where", "definition_of", "operation"]
+__all__ = [
+    "OPERATIONS",
+    "Axes",
+    "Coefficients",
+    "Dims",
+    "LineOperand",
+    "Matching",
+    "Operand",
+    "Out",
+    "Where",
+    "definition_of",
+    "operation",
+]
 
 
 class SupportsDLPack(Protocol):
@@ -41,11 +54,17 @@ def operation(function: Callable[P, R], part_of: str | None = None) -> Callable[
         kinds = set(map(type, (*args, *kwargs.values())))
         if Tracer in kinds:
             return definition.inline(*args, **kwargs)
+        for kind in kinds:  # a line or a number that a user's kernel is being traced with
+            if hasattr(kind, "_run_operation"):
+                return kind._run_operation(public, args, kwargs)
         if kwargs.get("dim") is not None or any(map(interop.is_container, kinds)):
             return interop.call(definition, args, kwargs)
+        if job := pieces.job_for(definition, args, kwargs):
+            return job.result()
         return dispatch.call(definition, args, kwargs, key)
 
-    public = wraps(function)(dispatch.repeating(definition, route))
+    compiling = partial(interop.in_torch_compile, definition)
+    public = wraps(function)(dispatch.repeating(definition, route, compiling))
     public._definition = definition  # type: ignore[attr-defined]
     if part_of is None:
         OPERATIONS[function.__name__] = public

@@ -1,4 +1,7 @@
-"""Reductions. `axis` is an int or, except for `arg*`, a tuple; None means every axis."""
+"""Reductions. `axis` is an int or, except for `arg*`, a tuple; None means every axis.
+
+`where` is a mask that broadcasts to the input. Only the elements that it selects take part.
+"""
 
 from __future__ import annotations
 
@@ -12,13 +15,18 @@ from ..language import dtypes
 from ..language.arguments import axes_of, number
 from ..language.functions import converted, reduce, squeeze
 from ..language.tracer import Tracer
-from .operation import Axes, Dims, Operand, Out, Where, operation
+from . import masks
+from .operation import Axes, Dims, Matching, Operand, Out, Where, operation
 
 
 def _reduced(
     op: str, x: Tracer, axes: Sequence[int], keepdims: bool, result: str, **scalars: Any
 ) -> Tracer:
     (found,) = reduce(op, x, axes, result, **scalars)
+    return _shaped(found, axes, keepdims)
+
+
+def _shaped(found: Tracer, axes: Sequence[int], keepdims: bool) -> Tracer:
     return found if keepdims else squeeze(found, axes)
 
 
@@ -40,9 +48,11 @@ def _one_axis_or_all(name: str, x: Tracer, axis: Any) -> tuple[int, ...]:
     return _nonempty_axes(name, x, axis)
 
 
-def _total(op: str, x: Tracer, axis: Axes, keepdims: bool, dtype: Any) -> Tracer:
+def _total(op: str, x: Tracer, axis: Axes, keepdims: bool, dtype: Any, where: Any) -> Tracer:
     axes = axes_of(axis, x.ndim)
     result = dtypes.sum_type(x.dtype) if dtype is None else dtypes.name_of(dtype)
+    if (mask := masks.mask_for(x, where)) is not None:
+        return _shaped(masks.total(x, mask, axes, result, op == "nansum"), axes, keepdims)
     if dtypes.sums_directly(x.dtype, result):
         return _reduced(op, x, axes, keepdims, result)
     # NumPy converts each element first. Between integers, wrapping afterwards comes to the same.
@@ -53,13 +63,38 @@ def _total(op: str, x: Tracer, axis: Axes, keepdims: bool, dtype: Any) -> Tracer
     return converted(_reduced("sum", x, axes, keepdims, dtypes.sum_type(x.dtype)), result)
 
 
-def _variance(op: str, x: Tracer, axis: Axes, keepdims: bool, ddof: float, root: bool) -> Tracer:
-    axes, result = axes_of(axis, x.ndim), dtypes.mean_type(x.dtype)
-    return _reduced(op, x, axes, keepdims, result, ddof=float(number("ddof", ddof)), root=root)
+def _mean(op: str, x: Tracer, axes: Sequence[int], keepdims: bool, where: Any) -> Tracer:
+    if (mask := masks.mask_for(x, where)) is not None:
+        return _shaped(masks.Selection(x, mask, axes, op == "nanmean").mean(), axes, keepdims)
+    return _reduced(op, x, axes, keepdims, dtypes.mean_type(x.dtype))
 
 
-def _extreme(name: str, op: str, x: Tracer, axis: Axes, keepdims: bool, initial: Any) -> Tracer:
+def _ddof(ddof: Any, correction: Any) -> float:
+    """`correction` is the array API's name for it."""
+    if correction is None:
+        return float(number("ddof", ddof))
+    if number("ddof", ddof) != 0:
+        raise ValueError("ddof and correction can't be provided simultaneously")
+    return float(number("correction", correction))
+
+
+def _variance(
+    op: str, x: Tracer, axis: Axes, keepdims: bool, ddof: float, where: Any, root: bool
+) -> Tracer:
+    axes = axes_of(axis, x.ndim)
+    if (mask := masks.mask_for(x, where)) is not None:
+        found = masks.Selection(x, mask, axes, op == "nanvar").variance(ddof, root)
+        return _shaped(found, axes, keepdims)
+    return _reduced(op, x, axes, keepdims, dtypes.mean_type(x.dtype), ddof=ddof, root=root)
+
+
+def _extreme(
+    name: str, op: str, x: Tracer, axis: Axes, keepdims: bool, initial: Any, where: Any
+) -> Tracer:
+    mask = masks.mask_for(x, where)
     if initial is None:
+        if mask is not None:
+            raise ValueError(f"{name} has no identity, so to use a mask, give initial too")
         axes = _nonempty_axes(name, x, axis)
         return _reduced(op, x, axes, keepdims, x.dtype, seeded=False, initial=0)
     given = number("initial", initial)
@@ -67,7 +102,10 @@ def _extreme(name: str, op: str, x: Tracer, axis: Axes, keepdims: bool, initial:
         seed = np.array(given, "float32" if x.dtype == "bfloat16" else x.dtype).item()
     except (OverflowError, ValueError) as error:
         raise type(error)(f"initial={given} does not fit {x.dtype}") from None
-    return _reduced(op, x, axes_of(axis, x.ndim), keepdims, x.dtype, seeded=True, initial=seed)
+    axes = axes_of(axis, x.ndim)
+    if mask is not None:
+        return _shaped(masks.extreme(op, x, mask, axes, seed), axes, keepdims)
+    return _reduced(op, x, axes, keepdims, x.dtype, seeded=True, initial=seed)
 
 
 @operation
@@ -77,6 +115,7 @@ def sum(
     *,
     keepdims: bool = False,
     dtype: DTypeLike | None = None,
+    where: Matching = True,
     out: Out = None,
     device: Where = None,
     dim: Dims = None,
@@ -85,8 +124,10 @@ def sum(
 
     >>> int(tk.sum(np.int32([2**31 - 1, 1])))
     2147483648
+    >>> int(tk.sum([1, 2, 4], where=[True, False, True]))
+    5
     """
-    return _total("sum", x, axis, keepdims, dtype)
+    return _total("sum", x, axis, keepdims, dtype, where)
 
 
 @operation
@@ -96,6 +137,7 @@ def nansum(
     *,
     keepdims: bool = False,
     dtype: DTypeLike | None = None,
+    where: Matching = True,
     out: Out = None,
     device: Where = None,
     dim: Dims = None,
@@ -105,7 +147,7 @@ def nansum(
     >>> float(tk.nansum([1.0, np.nan, 2.0]))
     3.0
     """
-    return _total(_for_floats(x, "nansum", "sum"), x, axis, keepdims, dtype)
+    return _total(_for_floats(x, "nansum", "sum"), x, axis, keepdims, dtype, where)
 
 
 @operation
@@ -114,6 +156,7 @@ def mean(
     axis: Axes = None,
     *,
     keepdims: bool = False,
+    where: Matching = True,
     out: Out = None,
     device: Where = None,
     dim: Dims = None,
@@ -123,8 +166,7 @@ def mean(
     >>> tk.mean([[1, 2], [3, 5]], axis=1).tolist()
     [1.5, 4.0]
     """
-    axes = _nonempty_axes("mean", x, axis)
-    return _reduced("mean", x, axes, keepdims, dtypes.mean_type(x.dtype))
+    return _mean("mean", x, _nonempty_axes("mean", x, axis), keepdims, where)
 
 
 @operation
@@ -133,6 +175,7 @@ def nanmean(
     axis: Axes = None,
     *,
     keepdims: bool = False,
+    where: Matching = True,
     out: Out = None,
     device: Where = None,
     dim: Dims = None,
@@ -143,7 +186,7 @@ def nanmean(
     1.5
     """
     axes = _nonempty_axes("nanmean", x, axis)
-    return _reduced(_for_floats(x, "nanmean", "mean"), x, axes, keepdims, dtypes.mean_type(x.dtype))
+    return _mean(_for_floats(x, "nanmean", "mean"), x, axes, keepdims, where)
 
 
 @operation
@@ -153,16 +196,20 @@ def var(
     *,
     keepdims: bool = False,
     ddof: float = 0,
+    correction: float | None = None,
+    where: Matching = True,
     out: Out = None,
     device: Where = None,
     dim: Dims = None,
 ) -> Any:
     """The variance, with `n - ddof` as divisor. It is stable for data far from zero.
 
+    `correction` is another name for `ddof`.
+
     >>> float(tk.var(np.float32([1, 3]) + 1e6))
     1.0
     """
-    return _variance("var", x, axis, keepdims, ddof, root=False)
+    return _variance("var", x, axis, keepdims, _ddof(ddof, correction), where, root=False)
 
 
 @operation
@@ -172,16 +219,18 @@ def std(
     *,
     keepdims: bool = False,
     ddof: float = 0,
+    correction: float | None = None,
+    where: Matching = True,
     out: Out = None,
     device: Where = None,
     dim: Dims = None,
 ) -> Any:
-    """The square root of `var`.
+    """The standard deviation, with `n - ddof` as divisor. It is stable for data far from zero.
 
     >>> float(tk.std([1, 5]))
     2.0
     """
-    return _variance("var", x, axis, keepdims, ddof, root=True)
+    return _variance("var", x, axis, keepdims, _ddof(ddof, correction), where, root=True)
 
 
 @operation
@@ -191,6 +240,8 @@ def nanvar(
     *,
     keepdims: bool = False,
     ddof: float = 0,
+    correction: float | None = None,
+    where: Matching = True,
     out: Out = None,
     device: Where = None,
     dim: Dims = None,
@@ -200,7 +251,15 @@ def nanvar(
     >>> float(tk.nanvar([1.0, np.nan, 5.0]))
     4.0
     """
-    return _variance(_for_floats(x, "nanvar", "var"), x, axis, keepdims, ddof, root=False)
+    return _variance(
+        _for_floats(x, "nanvar", "var"),
+        x,
+        axis,
+        keepdims,
+        _ddof(ddof, correction),
+        where,
+        root=False,
+    )
 
 
 @operation
@@ -210,16 +269,26 @@ def nanstd(
     *,
     keepdims: bool = False,
     ddof: float = 0,
+    correction: float | None = None,
+    where: Matching = True,
     out: Out = None,
     device: Where = None,
     dim: Dims = None,
 ) -> Any:
-    """The square root of `nanvar`.
+    """The standard deviation of what is not NaN; NaN if there are no more than `ddof` such values.
 
     >>> float(tk.nanstd([1.0, np.nan, 5.0]))
     2.0
     """
-    return _variance(_for_floats(x, "nanvar", "var"), x, axis, keepdims, ddof, root=True)
+    return _variance(
+        _for_floats(x, "nanvar", "var"),
+        x,
+        axis,
+        keepdims,
+        _ddof(ddof, correction),
+        where,
+        root=True,
+    )
 
 
 @operation
@@ -229,16 +298,17 @@ def min(
     *,
     keepdims: bool = False,
     initial: float | None = None,
+    where: Matching = True,
     out: Out = None,
     device: Where = None,
     dim: Dims = None,
 ) -> Any:
-    """The least value, or NaN if there is one. An empty axis needs `initial`.
+    """The least value, or NaN if there is one. An empty axis, or `where`, needs `initial`.
 
     >>> tk.min([[3, 1], [2, 4]], axis=0).tolist()
     [2, 1]
     """
-    return _extreme("min", "min", x, axis, keepdims, initial)
+    return _extreme("min", "min", x, axis, keepdims, initial, where)
 
 
 @operation
@@ -248,16 +318,17 @@ def max(
     *,
     keepdims: bool = False,
     initial: float | None = None,
+    where: Matching = True,
     out: Out = None,
     device: Where = None,
     dim: Dims = None,
 ) -> Any:
-    """The greatest value, or NaN if there is one. An empty axis needs `initial`.
+    """The greatest value, or NaN if there is one. An empty axis, or `where`, needs `initial`.
 
     >>> float(tk.max([1.0, np.nan, 2.0]))
     nan
     """
-    return _extreme("max", "max", x, axis, keepdims, initial)
+    return _extreme("max", "max", x, axis, keepdims, initial, where)
 
 
 @operation
@@ -267,6 +338,7 @@ def nanmin(
     *,
     keepdims: bool = False,
     initial: float | None = None,
+    where: Matching = True,
     out: Out = None,
     device: Where = None,
     dim: Dims = None,
@@ -276,7 +348,7 @@ def nanmin(
     >>> float(tk.nanmin([np.nan, 2.0, 3.0]))
     2.0
     """
-    return _extreme("nanmin", _for_floats(x, "nanmin", "min"), x, axis, keepdims, initial)
+    return _extreme("nanmin", _for_floats(x, "nanmin", "min"), x, axis, keepdims, initial, where)
 
 
 @operation
@@ -286,6 +358,7 @@ def nanmax(
     *,
     keepdims: bool = False,
     initial: float | None = None,
+    where: Matching = True,
     out: Out = None,
     device: Where = None,
     dim: Dims = None,
@@ -295,14 +368,14 @@ def nanmax(
     >>> float(tk.nanmax([np.nan], initial=-np.inf))
     -inf
     """
-    return _extreme("nanmax", _for_floats(x, "nanmax", "max"), x, axis, keepdims, initial)
+    return _extreme("nanmax", _for_floats(x, "nanmax", "max"), x, axis, keepdims, initial, where)
 
 
 @operation
 def minmax(
     x: Operand, axis: Axes = None, *, keepdims: bool = False, device: Where = None, dim: Dims = None
 ) -> tuple[Any, Any]:
-    """`(min, max)`, from one read of the data.
+    """The least and the greatest value, as `(min, max)`, from one read of the data.
 
     >>> [int(bound) for bound in tk.minmax([3, 1, 2])]
     [1, 3]

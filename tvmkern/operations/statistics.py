@@ -1,4 +1,4 @@
-"""Statistics from one read of the data, and histograms."""
+"""Statistics from one read of the data."""
 
 from __future__ import annotations
 
@@ -7,15 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from ..language import dtypes
 from ..language.arguments import axes_of, integer
-from ..language.bins import check_binning, check_bins, edges_for
 from ..language.definition import Assembled
-from ..language.functions import bits, count, flatten, interleaved, reduce, squeeze, zeros
+from ..language.functions import bits, flatten, interleaved, reduce, squeeze, zeros
 from ..language.tracer import Tracer, mapped
-from .operation import Axes, Dims, Operand, Out, Where, operation
+from .operation import Axes, Dims, Operand, Where, operation
 
 MAX_CHANNELS = 1 << 20
 _FIELDS = 4
@@ -126,53 +123,3 @@ def channel_stats(x: Operand, channels: int | None = None, *, device: Where = No
         if spare:
             arrays += _summary(interleaved(flat, channels, pixels + 1, spare), (0,))
     return Assembled(partial(_by_channel, pixels), arrays, _properties)  # type: ignore[return-value]
-
-
-@operation
-def bincount(
-    x: Operand,
-    minlength: int = 0,
-    *,
-    axis: Axes = None,
-    out: Out = None,
-    device: Where = None,
-    dim: Dims = None,
-) -> Any:
-    """How often each non-negative integer occurs, as int64.
-
-    With `axis`, those axes are counted over and the bins come last.
-
-    >>> tk.bincount([[0, 2], [2, 2]], axis=1).tolist()
-    [[1, 0, 1], [0, 0, 2]]
-    """
-    least = integer("minlength", minlength)
-    axes, bins = axes_of(axis, x.ndim), check_bins("minlength", least, 0)
-    if x.dtype not in dtypes.INTEGERS and x.size:
-        raise TypeError(f"bincount takes integers, not {x.dtype}")
-    holds_all = not x.size or (x.dtype in dtypes.UNSIGNED and bins > np.iinfo(x.dtype).max)
-    return count("bincount", x, axes, bins if holds_all else None, minlength=bins)
-
-
-@operation
-def histogram(
-    x: Operand,
-    bins: int = 10,
-    range: tuple[float, float] | None = None,
-    *,
-    clamp: bool = False,
-    axis: Axes = None,
-    device: Where = None,
-    dim: Dims = None,
-) -> tuple[Any, Any]:
-    """`(counts, edges)` for equal bins, exactly as NumPy counts. NaN is never counted.
-
-    `clamp` puts values outside the range into the first and last bins.
-
-    >>> counts, edges = tk.histogram([0.0, 1.0, 2.0, 9.0], 2, (0, 2), clamp=True)
-    >>> counts.tolist(), edges.tolist()
-    ([1, 3], [0.0, 1.0, 2.0])
-    """
-    axes, length = axes_of(axis, x.ndim), check_binning(x.dtype, bins)
-    edge_type = dtypes.name_of(edges_for(x.dtype, 1, range).dtype)
-    counts = count("histogram", x, axes, length, bins=length, limits=range, clamp=bool(clamp))
-    return counts, Tracer(counts.value.node.give([length + 1], edge_type))

@@ -42,12 +42,9 @@ def checked(
     x: Tracer, window: Any, axis: Any, nan_policy: str, *, several: bool = True
 ) -> tuple[Tracer, list[Reach]]:
     """Check a window function's arguments. One window serves for every axis given."""
-    if nan_policy not in (policies := get_args(Policy)):
-        raise ValueError(
-            f"nan_policy must be one of {', '.join(map(repr, policies))}, not {nan_policy!r}"
-        )
+    arguments.one_of("nan_policy", nan_policy, get_args(Policy))
     if x.dtype == "bool":
-        raise TypeError("moving windows take numbers, not bool; use x.view(np.uint8)")
+        raise TypeError("this window takes numbers, not bool; use x.view(np.uint8)")
     if not several and isinstance(window, tuple | list):
         raise TypeError(f"window must be an integer, not {window}: this works along one axis")
     if several and isinstance(axis, tuple | list):

@@ -8,46 +8,74 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..language import dtypes
-from ..language.bins import is_too_wide
+from ..language.bins import Edges, is_too_wide
 from ..language.kernel import Kernel
+from .edges import compared_as, search_for
 
 BYTE_VALUES = 256
 _TINY = 2.0**-900
 _HALVABLE = ("bfloat16", "float32", "float64")
 _BLOCK = 1 << 16
+_ON_BYTES = Kernel("byte_histogram", "uint8", "int64")
 
 
 class BinSearch(NamedTuple):
-    edges: np.ndarray[Any, Any]
     kernel: Kernel
-    table: np.ndarray[Any, Any]
+    tables: list[np.ndarray[Any, Any]]
     scalars: dict[str, float]
     unit: float = 1
     """What the input is divided by first."""
 
 
-def binning_for(dtype: str, edges: np.ndarray[Any, Any], limits: Any, clamp: bool) -> BinSearch:
-    bins = len(edges) - 1
-    below, above = (0, bins - 1) if clamp else (-1, -1)
+def _outside(edges: Edges, clamp: bool) -> dict[str, float]:
+    """The bins of the values outside the range."""
+    return {"below": 0, "above": len(edges) - 2} if clamp else {"below": -1, "above": -1}
+
+
+def _of_bytes(dtype: str, edges: Edges, clamp: bool) -> BinSearch:
+    """Any byte but 0 is a true boolean."""
+    values = np.arange(BYTE_VALUES, dtype=np.uint8)
+    values = values.clip(0, 1) if dtype == "bool" else values.view(dtype)
+    table = np.minimum(np.searchsorted(edges, values, "right") - 1, len(edges) - 2).astype(np.int32)
+    table[values < edges[0]], table[values > edges[-1]] = _outside(edges, clamp).values()
+    return BinSearch(_ON_BYTES, [table], {})
+
+
+def binning_between(dtype: str, edges: Edges, clamp: bool) -> BinSearch:
+    """For edges that the caller has given."""
+    edges = edges.astype(np.float32) if edges.dtype.name == "bfloat16" else edges
     if dtypes.ITEMSIZE[dtype] == 1:
-        values = np.arange(BYTE_VALUES, dtype=np.uint8).view(dtype)
-        table = np.minimum(np.searchsorted(edges, values, "right") - 1, bins - 1).astype(np.int32)
-        table[values < edges[0]], table[values > edges[-1]] = below, above
-        return BinSearch(edges, Kernel("byte_histogram", "uint8", "int64"), table, {})
+        return _of_bytes(dtype, edges, clamp)
+    cells, thresholds, scalars = search_for(dtype, edges)
+    kernel = Kernel("edge_histogram", dtype, thresholds.dtype.name)
+    return BinSearch(kernel, [cells, thresholds], scalars | _outside(edges, clamp))
+
+
+def kernels_between(dtype: str) -> list[Kernel]:
+    """All that a histogram of this dtype can launch, whatever edges it is given."""
+    if dtypes.ITEMSIZE[dtype] == 1:
+        return [_ON_BYTES]
+    return [Kernel("edge_histogram", dtype, real) for real in compared_as(dtype)]
+
+
+def binning_for(dtype: str, edges: Edges, limits: Any, clamp: bool) -> BinSearch:
+    """For equal bins."""
+    if dtypes.ITEMSIZE[dtype] == 1:
+        return _of_bytes(dtype, edges, clamp)
     # The scale could overflow; dividing by a power of two moves no value's bin.
     ends = edges[[0, -1]]
     unit = _TINY if dtype == "float64" and abs(ends).max() < _TINY else 1
     if dtype in _HALVABLE and edges.itemsize > 2 and is_too_wide(ends):  # or the range could
         unit = 2
     table, scalars = _scaling(dtype, edges if unit == 1 else edges / unit)
-    scalars |= {"below": below, "above": above, **_integer_limits(dtype, limits)}
-    return BinSearch(edges, Kernel("histogram", dtype, table.dtype.name), table, scalars, unit)
+    scalars |= _outside(edges, clamp) | _integer_limits(dtype, limits)
+    return BinSearch(Kernel("histogram", dtype, table.dtype.name), [table], scalars, unit)
 
 
 def kernels_for(dtype: str) -> list[Kernel]:
     """All that a histogram of this dtype can launch, whatever its range."""
     if dtypes.ITEMSIZE[dtype] == 1:
-        return [Kernel("byte_histogram", "uint8", "int64")]
+        return [_ON_BYTES]
     may_be_narrow = dtype in dtypes.FLOATS and dtype != "float64"
     kernels = [Kernel("histogram", dtype, "float64")]
     kernels += [Kernel("histogram", dtype, "float32")] * may_be_narrow

@@ -22,6 +22,7 @@ def plan_outputs(
 ) -> list[View]:
     """Add a call's steps. Gives the results, each in memory of its own; none if there is `out`."""
     known = {value: planner.given(view) for value, view in zip(trace.inputs, inputs, strict=True)}
+    planner.line_axis = trace.axis
     if out is None:
         results: list[View] = []
         for view in slabs.plan(planner, trace.outputs, known, {}):
@@ -55,7 +56,9 @@ def run(
         return results, bound if plan.constant_bytes <= 2 * KEPT_CONSTANT else None
     except CheckFailedError as failure:
         node = failure.node
-    raise _complaint(context, trace, inputs, node)
+    error = _complaint(context, trace, inputs, node)
+    error.args = (trace.citations.get(node, str)(str(error)),)
+    raise error
 
 
 def launch(context: Context, plan: BoundPlan, given: Sequence[View]) -> list[View]:
@@ -66,19 +69,29 @@ def launch(context: Context, plan: BoundPlan, given: Sequence[View]) -> list[Vie
     return new[: len(plan.results)]
 
 
-def _complaint(context: Context, trace: Trace, inputs: Sequence[View], node: Node) -> ValueError:
+def _complaint(context: Context, trace: Trace, inputs: Sequence[View], node: Node) -> Exception:
     """A kernel only tells that its check has failed. Finding where is the message's business."""
     if node.kind == "reduce":
         return all_nan(node.op)
-    (source,) = node.inputs
-    if any(each.op == "state" for each in nodes_of([source])):
+    if node.op == "take":
+        size = node.inputs[0].shape[node.axes[0]]
+        return IndexError(f"a computed index is out of bounds for a line of {size} elements")
+    if (source := searched_for_nan(node)) is None:
         return ValueError("a window inside an iteration met NaN or infinity")
     planner = Planner(Modules(context.backend), context)
+    planner.line_axis = trace.axis
     known = {value: planner.given(view) for value, view in zip(trace.inputs, inputs, strict=True)}
-    (view,) = graphs.plan(planner, [_unconverted(source)], known, {})
+    (view,) = graphs.plan(planner, [source], known, {})
     host = numbers(planner, view if view.layout.is_dense else copy(planner, view))
     index = np.unravel_index(np.argmin(np.isfinite(host)), host.shape)
     return not_finite(index, host[index])
+
+
+def searched_for_nan(window: Node) -> Value | None:
+    """What is computed again, to find the NaN that a window refused. None inside an iteration."""
+    (source,) = window.inputs
+    is_in_loop = any(each.op == "state" for each in nodes_of([source]))
+    return None if is_in_loop else _unconverted(source)
 
 
 def _unconverted(value: Value) -> Value:
@@ -107,3 +120,11 @@ def not_finite(index: Sequence[Any], value: Any) -> ValueError:
 def culprit_of(error: ValueError) -> tuple[Sequence[Any], Any] | None:
     """The index and the value that `not_finite` was given; None for any other error."""
     return getattr(error, "_culprit", None)
+
+
+def moved_culprit(error: ValueError, index: Sequence[Any]) -> ValueError:
+    """An error from `not_finite`, with another index in the same message."""
+    old_index, value = error._culprit  # type: ignore[attr-defined]
+    moved = not_finite(index, value)
+    moved.args = (str(error).replace(str(not_finite(old_index, value)), str(moved)),)
+    return moved

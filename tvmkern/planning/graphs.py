@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
+import numpy as np
+
+from .._errors import KernelNotBuiltError
+from ..language import dtypes
 from ..language.graph import Iteration, Node, Value
 from ..runtime.layout import Layout, View
 from ..runtime.plan import Iterate
-from . import histograms, lines, reductions, scans, views, windows
-from .fusion import Group, groups, kernel_of
+from . import boxes, fusion, histograms, lines, reductions, scans, views, windows
+from .fusion import Group
 from .maps import assign, copy, mapped, zeros
-from .planner import NoRouteError, Planner
+from .planner import NoRouteError, Planner, too_many_steps
 
 Views = Mapping[Value, View]
 
@@ -18,15 +23,15 @@ _RULES: dict[str, Callable[[Planner, Node, View, View | None], list[View]]] = {
     "reduce": reductions.plan,
     "scan": scans.plan,
     "window": windows.plan,
-    "count": histograms.plan,
-    "view": views.plan,
 }
 
 
 def plan(planner: Planner, outputs: Sequence[Value], known: Views, outs: Views) -> list[View]:
     """The outputs' views. A kernel writes an output to its view in `outs` where it can."""
     found = dict(known)
-    _plan_groups(planner, groups(outputs, known), found, _traced_back(outs, known))
+    whole = fusion.is_on_lines if planner.line_axis is None else fusion.is_in_kernel
+    fusions = [whole, fusion.is_map_or_reduction, fusion.is_map]
+    _plan_groups(planner, outputs, found, _traced_back(outs, known), fusions)
     return [found[value] for value in outputs]
 
 
@@ -64,39 +69,122 @@ def _traced_back(outs: Views, known: Views) -> Views:
 
 
 def _plan_groups(
-    planner: Planner, kernels: Sequence[Group], found: dict[Value, View], outs: Views
+    planner: Planner,
+    outputs: Sequence[Value],
+    found: dict[Value, View],
+    outs: Views,
+    fusions: Sequence[fusion.Fuses],
 ) -> None:
-    for group in kernels:
+    """By the first of the `fusions`. A group that no module serves is cut by the next."""
+    (fuses, *simpler), boxed = fusions, set[Node]()
+    for group in fusion.groups(outputs, found, fuses, as_one=fuses is fusion.is_in_kernel):
         node, *others = group.primitives
-        if all(each.kind == "map" for each in group.primitives):
-            (output,), (kernel, inputs, scalars) = group.outputs, kernel_of(group)
-            sources = [found[x] for x in inputs]
-            found[output] = mapped(planner, kernel, sources, outs.get(output), **scalars)
-        elif others:
+        is_view = all(each.kind == "view" for each in group.primitives)
+        if node in boxed:
+            continue
+        if (
+            not others
+            and node.kind == "window"
+            and (box := _box(planner, node, outputs, found, outs))
+        ):
+            boxed.update(box.windows)
+        elif is_view and others:
+            _plan_groups(planner, group.outputs, found, outs, simpler)
+        elif group.is_elementwise and group.fits and not is_view:
+            (output,), fused = group.outputs, fusion.kernel_of(group)
+            sources = [found[x] for x in fused.inputs]
+            found[output] = mapped(
+                planner, fused.kernel, sources, outs.get(output), **fused.scalars
+            )
+        elif not others and node.kind in ("map", "gather", "taps", "rank", "recur"):
+            found.update(zip(group.outputs, _alone(planner, group, found, outs), strict=True))
+        elif others or _fuses_alone(planner, group, fuses):
             try:
                 results = lines.plan(planner, group, found, outs)
                 found.update(zip(group.outputs, results, strict=True))
+                continue
             except NoRouteError:
-                _plan_groups(planner, groups(group.outputs, found, ["map"]), found, outs)
+                pass
+            except KernelNotBuiltError as missing:  # a bundle may hold the stages one by one
+                _or_raise(
+                    missing, partial(_plan_groups, planner, group.outputs, found, outs, simpler)
+                )
+                continue
+            _plan_groups(planner, group.outputs, found, outs, simpler)
         else:
-            sources = [found[x] for x in node.inputs]
+            sources = [found.get(x) or _literal(planner, x) for x in node.inputs]
             out = outs.get(node.outputs[0]) if len(node.outputs) == 1 else None
             found.update(zip(node.outputs, _plan_node(planner, node, sources, out), strict=True))
+
+
+def _box(
+    planner: Planner, first: Node, outputs: Sequence[Value], found: dict[Value, View], outs: Views
+) -> boxes.Box | None:
+    """The box that starts with that window, if one kernel has been planned for it."""
+    box = boxes.starting_at(first, outputs, found)
+    if box and (view := boxes.plan(planner, box, found[first.inputs[0]], outs.get(box.output))):
+        found[box.output] = view
+        return box
+    return None
+
+
+def _fuses_alone(planner: Planner, group: Group, fuses: fusion.Fuses) -> bool:
+    """An iteration does; and on a GPU, where that is quicker along rows, a user's scan."""
+    (node,) = group.primitives
+    if node.kind == "scan" and fuses is fusion.is_in_kernel:
+        planner.modules.foresee(fusion.kernel_of(group, planner.line_axis).kernel)
+        return planner.backend.kind != "cpu"
+    return node.op == "iterate" and fuses(node)
+
+
+def _or_raise(first: KernelNotBuiltError, attempt: Callable[[], None]) -> None:
+    try:
+        attempt()
+    except KernelNotBuiltError:
+        raise first from None
+
+
+def _alone(planner: Planner, group: Group, found: Views, outs: Views) -> list[View]:
+    """A node that has no template, and cannot be cut further."""
+    try:
+        return lines.plan(planner, group, found, outs)
+    except NoRouteError:
+        if not group.fits:
+            raise TypeError(
+                "the step of tk.recur uses more lines or numbers than a kernel can take"
+            ) from None
+        raise too_many_steps(planner.backend, group.primitives[0]) from None
 
 
 def _plan_node(planner: Planner, node: Node, sources: list[View], out: View | None) -> list[View]:
     if node.op == "table":
         return [table(planner, node)]
     if node.op == "iterate":
-        return [_iteration(planner, node.options["loop"], *sources)]
+        return _iteration(planner, node, sources)
+    if node.kind == "view":
+        return [views.plan(planner, node, sources)]
+    if node.kind == "count":
+        return histograms.plan(planner, node, sources, out)
     return _RULES[node.kind](planner, node, sources[0], out)
 
 
-def _iteration(planner: Planner, loop: Iteration, start: View, *captured: View) -> View:
-    state, (_, done) = copy(planner, start), loop.states
-    from_end = enumerate(state.shape, -len(state.shape))
-    sizes = [size if axis in done.varies else 1 for axis, size in from_end]
-    first = [state, zeros(planner, Layout.dense(sizes, "bool", state.layout.order))]
+def _literal(planner: Planner, value: Value) -> View:
+    """A number in memory, for a step that takes no scalars."""
+    return planner.constant(np.array(value.node.options["value"], dtypes.to_numpy(value.dtype)))
+
+
+def _iteration(planner: Planner, node: Node, sources: Sequence[View]) -> list[View]:
+    """A launch or more for each step."""
+    loop: Iteration = node.options["loop"]
+    starts, captured = sources[: len(node.outputs)], sources[len(node.outputs) :]
+    ndim, guide = len(node.outputs[0].shape), max(sources, key=lambda view: view.layout.size)
+    axis, order = node.axes[0] - ndim, guide.layout.order if len(guide.shape) == ndim else None
+
+    def layout(length: int, dtype: str) -> Layout:
+        return Layout.dense(views.lines_shape(sources, axis, length), dtype, order)
+
+    first = [assign(planner, planner.empty(layout(x.shape[axis], x.dtype)), x) for x in starts]
+    first.append(zeros(planner, layout(1, "bool")))
     second = [planner.empty(view.layout) for view in first]
 
     inner = planner.nested()
@@ -107,4 +195,4 @@ def _iteration(planner: Planner, loop: Iteration, start: View, *captured: View) 
     body = inner.finish()
     action = Iterate(body, len(first), first[-1].layout.size, loop.max_iter)
     planner.add(action, [*first, *second, *captured, *planner.scratch_for(body)])
-    return (second if loop.max_iter % 2 else first)[0]
+    return (second if loop.max_iter % 2 else first)[:-1]

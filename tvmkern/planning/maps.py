@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import product
+from math import prod
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from ..runtime.layout import Layout, View
 from . import canonical
 from .canonical import POINTWISE_RANK
 from .planner import Planner
+
+_MOST_LAUNCHES = 256
 
 
 def mapped(
@@ -86,5 +89,18 @@ def as_lines(
     """`x` in canonical form along `axes`; copied only if its layout leaves no other way."""
     if (lines := canonical.as_lines(x.layout, axes, **needs)) is not None:
         return x, lines
-    gathered = copy(planner, x, canonical.gathered(x.layout, axes, **needs))
+    gathered = _transposed(planner, x, canonical.gathered(x.layout, axes, **needs))
     return as_lines(planner, gathered, axes, **needs)
+
+
+def _transposed(planner: Planner, x: View, layout: Layout) -> View:
+    """A copy. Very many axes are put in place a few at a time, with one launch for each pass."""
+    order = layout.order
+    for placed in range(1, len(order)):
+        lengths = sorted(axis.length for axis in canonical.merged_axes([x.layout, layout]))
+        if not x.layout.is_dense or prod(lengths[:-POINTWISE_RANK]) <= _MOST_LAUNCHES:
+            break
+        rest = [axis for axis in x.layout.order if axis not in order[:placed]]
+        if (nearer := Layout.dense(x.shape, x.dtype, order[:placed] + rest)) != x.layout:
+            x = copy(planner, x, nearer)
+    return copy(planner, x, layout)

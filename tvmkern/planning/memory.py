@@ -38,6 +38,11 @@ class Pending(NamedTuple):
     """Whether its output, the last operand, may lie exactly over an input."""
 
 
+def spare_bytes(input_bytes: int) -> int:
+    """The memory that a call may take besides its operands."""
+    return input_bytes // 20 + (15 << 20)
+
+
 def assemble(steps: Sequence[Pending], given: Sequence[View]) -> LaunchPlan:
     """The plan of those steps. All memory but the `given` views' becomes scratch or constants."""
     places = {view.owner: Pointer(slot, 0) for slot, view in enumerate(given)}

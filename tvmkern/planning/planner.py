@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import DeviceError
 from ..language.graph import Node
 from ..language.kernel import Kernel
 from ..runtime import loading
@@ -16,6 +17,7 @@ from ..runtime.backend import Backend
 from ..runtime.context import Context, host_array, layout_of
 from ..runtime.layout import Layout, View
 from ..runtime.plan import Action, LaunchPlan, RunModule
+from ..runtime.streams import refuse_capture
 from ..store.module import Launches, Module
 from .memory import Allocation, Pending, assemble
 
@@ -24,10 +26,22 @@ Strides = Sequence[Sequence[int]]
 
 _FIRST_ADDRESS, _SPACING = 1 << 64, 1 << 64
 """Made-up addresses lie beyond all real ones, and too far apart to meet."""
+_WITHOUT_LOOKING = (
+    "give histogram a range; bincount unsigned input, and a minlength above that dtype's largest "
+    "value; and argmin or argmax an axis"
+)
 
 
 class NoRouteError(Exception):
     """The module has no launches for this problem, so the caller must compose it from others."""
+
+
+def too_many_steps(backend: Backend, node: Node) -> DeviceError:
+    """The one reason why a node that cannot be cut further has no route."""
+    return DeviceError(
+        f"{backend} ({backend.name}) ends a kernel's loops after 65,535 steps, too few for "
+        f"{node.op} on these lines; use another device"
+    )
 
 
 class CheckFailedError(Exception):
@@ -45,7 +59,7 @@ def problem_for(
     given: Mapping[str, float],
 ) -> dict[str, float]:
     """The canonical problem in full: the `given` symbols, and those that bear operands' names."""
-    symbols = {"units": backend.units, **given}
+    symbols = {"units": backend.units, "emulated": backend.is_software, **given}
     for name, view in zip(module.operands, operands, strict=True):
         symbols[f"{name}.skew"] = view.address & 15
     for name, steps in zip(module.operands, strides, strict=False):
@@ -79,6 +93,9 @@ class Modules:
             raise NoRouteError
         return launches
 
+    def takes_strides(self, reduction: Kernel) -> bool:
+        return bool(loading.find(reduction, self.backend)[0].header.get("strided"))
+
     def foresee(self, *kernels: Kernel) -> None:
         """A rule's word that other data or other sizes would make it launch these."""
 
@@ -90,6 +107,8 @@ class Planner:
         self.modules, self.backend, self._context = modules, modules.backend, context
         self.has_run = False
         """Whether it had to look at data, so that its steps do not suit another call."""
+        self.line_axis: int | None = None
+        """For a user's kernel, which is fused as a whole, that of its lines from the end."""
         self._given: list[View] = []
         self._inputs: list[View] = []
         self._steps: list[Pending] = []
@@ -98,7 +117,7 @@ class Planner:
     def nested(self) -> Planner:
         """For the body of a loop, or for steps that may not be wanted."""
         planner = Planner(self.modules)
-        planner._addresses = self._addresses
+        planner._addresses, planner.line_axis = self._addresses, self.line_axis
         return planner
 
     # Memory
@@ -190,6 +209,8 @@ class Planner:
     def read(self, view: View) -> np.ndarray[Any, Any]:
         """A copy on the host of a dense view."""
         if self._context is not None:
+            what = "a call whose plan depends on its data"
+            refuse_capture(self.backend, self._context.stream, what, _WITHOUT_LOOKING)
             return self._context.read(*self.run(view))
         host: np.ndarray[Any, Any] = host_array(view.layout)
         host[...] = 0

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,19 +13,26 @@ import numpy as np
 from ..language.graph import Node
 from ..language.kernel import Kernel
 from ..language.primitives import PRIMITIVES
-from ..runtime.layout import View
+from ..runtime.layout import Layout, View
+from ..runtime.plan import RunModule
 from . import canonical
 from .maps import as_lines
-from .planner import Planner
+from .planner import NoRouteError, Planner
+from .strided import Strided, as_strided, dense, side_by_side
 
 _WORTH_NOT_COPYING = 1 << 22
+SMALL_VIEW = 1 << 16
+"""Up to so many bytes, a view is copied, and then sums to the very bits that its copy does."""
 UNSEEDED = {"seeded": False, "initial": 0}
 """The scalars of a minimum or maximum with no `initial`."""
 
 
 def plan(planner: Planner, node: Node, x: View, out: View | None) -> list[View]:
     kernel = Kernel(node.op, x.dtype, node.outputs[-1].dtype)
-    if node.primitive.position_of:
+    is_swapped = node.options.get("swapped")
+    if is_swapped and not planner.modules.takes_strides(kernel):
+        raise NoRouteError
+    if node.primitive.position_of and not is_swapped:
         planner.modules.foresee(Kernel(node.primitive.position_of, x.dtype, x.dtype))
         is_transposed = x.layout.is_dense and not x.layout.is_c_contiguous
         is_costly = is_transposed and x.layout.nbytes > _WORTH_NOT_COPYING
@@ -34,8 +43,23 @@ def plan(planner: Planner, node: Node, x: View, out: View | None) -> list[View]:
             and (found := _in_transposed(planner, node, x))
         ):
             return [found]
+    if x.layout.nbytes > SMALL_VIEW and {*node.primitive.combiners} <= {"least", "greatest"}:
+        x = _without_repeats(x, node.axes)
     check = node if node.is_checked else None
     return reduce(planner, kernel, x, node.axes, out, check, **node.options)
+
+
+def _without_repeats(x: View, axes: Sequence[int]) -> View:
+    """An extreme needs only once what a broadcast or a sliding view repeats along the `axes`."""
+    shape, strides = [*x.shape], x.layout.strides
+    by_stride: dict[int, int] = {}
+    for axis in (axis for axis in axes if shape[axis] > 1):
+        first = by_stride.setdefault(strides[axis], axis)
+        if not strides[axis]:
+            shape[axis] = 1
+        elif first != axis:
+            shape[first], shape[axis] = shape[first] + shape[axis] - 1, 1
+    return x if shape == [*x.shape] else x.seen_as(Layout.of(shape, strides, x.dtype))
 
 
 def reduce(
@@ -49,15 +73,82 @@ def reduce(
 ) -> list[View]:
     """The results, which keep the `axes`."""
     primitive = PRIMITIVES[kernel.op]
-    in_order = bool(primitive.position_of)
-    source, lines = as_lines(planner, x, axes, batched=not in_order, ordered=in_order)
-    results = [
-        planner.output(canonical.reduced(source.layout, axes, dtype, keepdims=True), out, source)
-        for dtype in primitive.result_types(kernel.dtype, kernel.result)
-    ]
-    if results[0].layout.size:
-        planner.launch(kernel, [source, *results], check, **lines._asdict(), **scalars)
+    needs = {"batched": not primitive.position_of, "ordered": bool(primitive.position_of)}
+
+    def results_for(source: View) -> list[View]:
+        types = primitive.result_types(kernel.dtype, kernel.result)
+        layouts = (canonical.reduced(source.layout, axes, dtype, keepdims=True) for dtype in types)
+        return [planner.output(layout, out, source) for layout in layouts]
+
+    if x.layout.nbytes > SMALL_VIEW and canonical.as_lines(x.layout, axes, **needs) is None:
+        if strided := _readable(planner, kernel, x, axes):
+            with suppress(NoRouteError):
+                return _launch(planner, kernel, strided, results_for(x), check, scalars)
+        if stage := _first_stage(kernel, x, axes):
+            (partial,) = reduce(planner, kernel, x, stage, None, None, **scalars)
+            native = scalars | {"swapped": False}
+            return reduce(planner, _merging(kernel), partial, axes, out, None, **native)
+    source, lines = as_lines(planner, x, axes, **needs)
+    if (results := results_for(source))[0].layout.size:
+        _launch(planner, kernel, dense(source, lines), results, check, scalars)
     return results
+
+
+def _readable(planner: Planner, kernel: Kernel, x: View, axes: Sequence[int]) -> Strided | None:
+    """A GPU's kernels take no negative strides, and a bundle's may be from before they took any."""
+    strided = as_strided(x, axes, ordered=bool(PRIMITIVES[kernel.op].position_of))
+    if strided is None or (planner.backend.kind != "cpu" and min(strided.strides) < 0):
+        return None
+    return strided if planner.modules.takes_strides(kernel) else None
+
+
+def _launch(
+    planner: Planner,
+    kernel: Kernel,
+    strided: Strided,
+    results: list[View],
+    check: Node | None,
+    scalars: Mapping[str, Any],
+) -> list[View]:
+    if planner.backend.kind == "cpu" and planner.modules.takes_strides(kernel):
+        strided = side_by_side(strided)
+    source, lines, strides, subentries, offsets = strided
+    symbols = {**lines._asdict(), "subentries": subentries, "swapped": False, **scalars}
+    count = lines.outer * lines.inner
+    by_alignment: dict[tuple[int, ...], RunModule] = {}
+    steps = []
+    for index, offset in enumerate(offsets):
+        operands = [source.seen_as(source.layout, offset), *results]
+        if len(offsets) > 1:
+            operands[0].layout = Layout.dense((math.prod(lines),), source.dtype)
+            operands[1:] = (
+                y.seen_as(Layout.dense((count,), y.dtype), index * count) for y in results
+            )
+        if (skews := tuple(view.address & 15 for view in operands)) not in by_alignment:
+            run = planner.prepare(kernel, operands, [strides], **symbols)
+            by_alignment[skews] = run._replace(check=check)
+        steps.append((by_alignment[skews], operands))
+    for step in steps:
+        planner.add(*step)
+    return results
+
+
+def _merging(kernel: Kernel) -> Kernel:
+    """The reduction that joins a kernel's results for parts of a slice."""
+    return Kernel("sum" if kernel.op == "nansum" else kernel.op, kernel.result, kernel.result)
+
+
+def _first_stage(kernel: Kernel, x: View, axes: Sequence[int]) -> list[int]:
+    """For a sum or an extreme over more groups of axes than a problem has, the first two groups.
+
+    Each stage must keep the precision, so the result's type is one that is computed in.
+    """
+    has_stages = kernel.op in ("sum", "nansum", "min", "max", "nanmin", "nanmax")
+    if not has_stages or kernel.dtype != kernel.result or "16" in kernel.result:
+        return []
+    order = [axis for axis in x.layout.order if x.shape[axis] > 1]
+    groups = [[*group] for is_reduced, group in groupby(order, axes.__contains__) if is_reduced]
+    return groups[0] + groups[1] if len(groups) > 2 and x.layout.is_dense else []
 
 
 def _in_transposed(planner: Planner, node: Node, x: View) -> View | None:

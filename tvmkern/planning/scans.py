@@ -14,10 +14,13 @@ def plan(planner: Planner, node: Node, x: View, out: View | None) -> list[View]:
     result, flattens = node.outputs[0].dtype, node.flattens
     layout = Layout.dense((x.layout.size,), result) if flattens else x.layout.compact(result)
     # A signed sum that keeps its width wraps to the same bits as an unsigned one.
-    bits = dtypes.unsigned(result) if result in dtypes.INTEGERS else result
+    wraps = result in dtypes.INTEGERS and node.primitive.adds
+    bits = dtypes.unsigned(result) if wraps else result
     in_result = Kernel(node.op, bits, bits)
     planner.modules.foresee(in_result, conversion(x.dtype, result))
-    keeps_bits = x.dtype in dtypes.INTEGERS and dtypes.unsigned(x.dtype) == bits
+    keeps_bits = x.dtype == result or (
+        x.dtype in dtypes.INTEGERS and dtypes.unsigned(x.dtype) == bits
+    )
     is_readable = x.layout.is_c_contiguous if flattens else x.layout.is_dense
     is_direct = is_readable and (keeps_bits or dtypes.sums_directly(x.dtype, result))
     target = planner.output(layout, out, x, in_place=is_direct)

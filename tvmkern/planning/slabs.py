@@ -1,7 +1,7 @@
 """Working through large arrays a slab at a time.
 
-That bounds the intermediates' memory, keeps them in cache, and lets an iteration leave a slab as
-soon as its own lines are done.
+That bounds the memory of intermediates and of repacked views, keeps them in cache, and lets an
+iteration leave a slab as soon as its own lines are done.
 """
 
 from __future__ import annotations
@@ -16,9 +16,10 @@ from typing import NamedTuple
 from ..language.graph import Value, halo, nodes_of
 from ..runtime.layout import View
 from ..runtime.plan import ForEachSlab, LaunchPlan
-from . import graphs
+from . import graphs, views
 from .graphs import Views
 from .maps import copy
+from .memory import spare_bytes
 from .planner import Planner
 
 BYTES_PER_THREAD = 1 << 20
@@ -48,8 +49,14 @@ def plan(planner: Planner, outputs: Sequence[Value], known: Views, outs: Views) 
     largest = max(known.values(), key=lambda view: view.layout.size)
     if largest.layout.size * _WIDEST_ITEM <= BYTES_PER_THREAD:
         return graphs.plan(planner, outputs, known, outs)
+    # Without a loop, the intermediates of a built-in that drops an axis are small.
+    keeps_lines = planner.line_axis is not None or any(x.body for x in nodes_of(outputs, known))
+    has_gaps = not largest.layout.is_dense  # and so may have to be copied
+    if (keeps_lines or has_gaps) and any(x.node.op == "squeeze" for x in outputs):
+        return _unsqueezed(planner, outputs, known, outs)
+    known = _laid_along(planner, outputs, known)
     kinds = [node.kind for node in nodes_of(outputs, known) if node.kind not in ("view", "table")]
-    if len(kinds) < 2 or "count" in kinds:
+    if len(kinds) + has_gaps < 2 or "count" in kinds:
         return graphs.plan(planner, outputs, known, outs)
 
     trial = planner.nested()
@@ -66,6 +73,27 @@ def plan(planner: Planner, outputs: Sequence[Value], known: Views, outs: Views) 
     return results
 
 
+def _unsqueezed(
+    planner: Planner, outputs: Sequence[Value], known: Views, outs: Views
+) -> list[View]:
+    """Slabs are cut along the same axes of every operand, so a value keeps its axis for now."""
+    kept = {x: x.node.inputs[0] for x in outputs if x.node.op == "squeeze"}
+    targets = {
+        kept.get(x, x): (x in kept and views.source_of(x.node, out)) or out
+        for x, out in outs.items()
+    }
+    found = plan(planner, [kept.get(x, x) for x in outputs], known, targets)
+    pairs = zip(outputs, found, strict=True)
+    return [views.plan(planner, x.node, [view]) if x in kept else view for x, view in pairs]
+
+
+def _laid_along(planner: Planner, outputs: Sequence[Value], known: Views) -> Views:
+    """For the same reason, a line that serves all is given their rank first."""
+    shared = [node for node in nodes_of(outputs, known) if node.op == "shared"]
+    laid = {x.outputs[0]: views.plan(planner, x, [known[x.inputs[0]]]) for x in shared}
+    return {x: known[x] for x in known if not any(x in node.inputs for node in shared)} | laid
+
+
 def _slab_size(planner: Planner, whole: LaunchPlan, largest: View) -> int:
     """How many of the largest input's elements a slab may have."""
     size, scratch = largest.layout.size, sum(whole.scratch)
@@ -73,8 +101,7 @@ def _slab_size(planner: Planner, whole: LaunchPlan, largest: View) -> int:
         return size
     # A slab may be copied in and out as well, so that it is dense.
     widest = max(*whole.scratch, largest.layout.nbytes)
-    room = largest.layout.nbytes // 20 + (15 << 20)
-    share = room / (scratch + 2 * widest)
+    share = spare_bytes(largest.layout.nbytes) / (scratch + 2 * widest)
     if planner.backend.kind == "cpu":
         # A template's rounding may depend on the slabs, so then a thread setting must not cut them.
         kernels = [run.kernel for run, _ in whole.modules() if run.kernel.family != "line"]

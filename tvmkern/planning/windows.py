@@ -8,7 +8,7 @@ from ..language.graph import Node
 from ..language.kernel import Kernel
 from ..runtime.layout import View
 from .maps import as_lines, mapped
-from .planner import NoRouteError, Planner
+from .planner import NoRouteError, Planner, too_many_steps
 
 
 def plan(planner: Planner, node: Node, x: View, out: View | None) -> list[View]:
@@ -31,8 +31,10 @@ def plan(planner: Planner, node: Node, x: View, out: View | None) -> list[View]:
 
     try:
         return [slide(node.op, x, out, check)]
-    except NoRouteError:  # too long a window to fuse
-        first, second = node.primitive.parts
+    except NoRouteError:
+        if not node.primitive.parts:
+            raise too_many_steps(planner.backend, node) from None
+    first, second = node.primitive.parts  # too long a window to fuse
     between = slide(first, x, None, check)
     if node.primitive.skips_nan:
         between = mapped(planner, Kernel("keep_gaps", x.dtype, x.dtype), [between, x], None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,8 +12,13 @@ import numpy as np
 from ..store.module import Launches
 from ..store.targets import Target
 
-Program = Callable[[list[int], int], bool]
-"""Takes the operands' addresses, in a list it may extend, and a stream; tells if the flag rose."""
+Program = Callable[[list[int], int], int]
+"""Takes the operands' addresses, in a list it may extend, and a stream; gives the flag."""
+
+SIDE_STREAMS = 3
+"""One piece of a host array is uploaded while a second is computed and a third downloaded."""
+side_stream = ContextVar("side_stream", default=0)
+"""Which of them this thread works on, from 1; or 0 for none."""
 
 
 class Block(Protocol):
@@ -29,7 +35,8 @@ class Backend(ABC):
     """One device. Its package has `discover() -> list[Backend]`, which raises a `DeviceError`
     that gives the cause and the cure when it finds none.
 
-    Work is queued in order on a stream. Only CUDA has more than stream 0.
+    Work is queued in order on a stream. CUDA has the caller's, and both it and Vulkan have side
+    streams; other devices have only stream 0.
     """
 
     kind: str
@@ -40,8 +47,12 @@ class Backend(ABC):
     dtypes: tuple[str, ...]
     units: int
     """Threads on a CPU, multiprocessors (or an estimate) on a GPU."""
+    capacity: int
+    """A GPU's memory, in bytes."""
     is_software = False
     """A GPU interface that the CPU emulates."""
+    overlaps_copies = False
+    """Whether a side stream's copies run at the same time as another's kernels and copies."""
 
     def __str__(self) -> str:
         return self.kind if self.kind == "cpu" else f"{self.kind}:{self.index}"
@@ -63,7 +74,7 @@ class Backend(ABC):
         """Ready the launches to be run many times, from any thread.
 
         The program supplies the scratch memory and the flag itself. With `watch` it waits for its
-        kernels and reads the flag; otherwise it returns False, and need not wait.
+        kernels and reads the flag; otherwise it returns 0, and need not wait.
         """
 
     @abstractmethod
@@ -77,6 +88,20 @@ class Backend(ABC):
     def keep_alive(self, owner: object, stream: int) -> None:
         """Hold a reference until the work queued so far on the stream has ended."""
         self.synchronize()
+
+    def constant(self, host: np.ndarray[Any, Any], stream: int) -> Block:
+        """New memory that holds a flat array of bytes by the time this returns."""
+        block = self.allocate(host.nbytes, stream)
+        self.upload(block.address, host, stream)
+        return block
+
+    def is_capturing(self, stream: int) -> bool:
+        """Whether work on the stream is recorded into a CUDA graph, and not run."""
+        return False
+
+    def keep_for_replays(self, owner: object, stream: int) -> bool:
+        """If a graph captures the stream, hold a reference while that lasts, and say so."""
+        return False
 
     def current_stream(self) -> int:
         """The stream for an operation on a `tk.Array`."""

@@ -36,9 +36,7 @@ class BoundPlan(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _constant(backend: Backend, stream: int, data: bytes) -> Block:
-    block = backend.allocate(len(data), stream)
-    backend.upload(block.address, np.frombuffer(data, np.uint8), stream)
-    return block
+    return backend.constant(np.frombuffer(data, np.uint8), stream)
 
 
 class Context:
@@ -78,6 +76,14 @@ class Context:
             self.backend.download(_bytes_of(host), view.address, self.stream)
         return host
 
+    def read_into(self, host: np.ndarray[Any, Any], view: View) -> None:
+        """Fill a host array from a dense view of its shape; directly, if they lie alike."""
+        is_clean = host.dtype.isnative and host.flags.aligned
+        if host.size and is_clean and layout_of(host) == view.layout:
+            self.backend.download(_bytes_of(host), view.address, self.stream)
+        else:
+            host[...] = self.read(view)
+
     def upload(self, host: np.ndarray[Any, Any]) -> View:
         layout = layout_of(host)
         if not layout.is_dense:
@@ -96,8 +102,10 @@ class Context:
         It is complete on the device before its first use, so it suits any stream.
         """
         if host.nbytes > KEPT_CONSTANT:
-            return self.upload(host)
-        block = _constant(self.backend, self.stream, host.tobytes())
+            block = self.backend.constant(host.reshape(-1).view(np.uint8), self.stream)
+        else:
+            block = _constant(self.backend, self.stream, host.tobytes())
+        self.backend.keep_for_replays(block, self.stream)
         return View(self.backend, block.address, layout_of(host), block, False)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import system
 from .._errors import DeviceError
 from ..language import dtypes
 from . import loading
@@ -35,7 +36,7 @@ def _after_fork() -> None:
             _found[kind] = "it was in use before this process forked; start processes with 'spawn'"
 
 
-os.register_at_fork(after_in_child=_after_fork)
+system.after_fork(_after_fork)
 
 
 def backends(kind: str) -> list[Backend]:

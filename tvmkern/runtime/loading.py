@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .. import system
 from .._errors import BundleError, KernelNotBuiltError
 from ..language.kernel import Kernel
 from ..store.advice import Miss
@@ -36,6 +37,12 @@ _wait_began = _wait_ended = -_PATIENCE_SECONDS
 def current_bundle() -> Bundle | None:
     folder = os.environ.get("TVMKERN_BUNDLE")
     return _bundles(Path(folder).expanduser()) if folder else None
+
+
+def look_again() -> None:
+    """Forget which modules were missing, since some have been built."""
+    _bundles.cache_clear()
+    _device_obstacle.cache_clear()
 
 
 def _may_compile() -> bool:
@@ -199,6 +206,6 @@ def _builder() -> Builder:
 
         builder = Builder()
         atexit.register(builder.close)
-        os.register_at_fork(after_in_child=builder.forget)
+        system.after_fork(builder.forget)
         _builders.append(builder)
     return _builders[0]

@@ -16,10 +16,17 @@ from ..language.kernel import Kernel
 from ..store.module import Launches, Pointer, gatherer
 from .backend import Backend, Program
 from .context import Context, Runner
-from .layout import Layout, View
+from .layout import Layout
+from .streams import refuse_capture
 
 _LOOK_EVERY = 4
 """Iterations between two looks at whether every line is done; a look stalls a GPU."""
+_WITHOUT_CHECK = {
+    "window": ("nan_policy='raise'", "pass nan_policy='propagate' or 'omit'"),
+    "reduce": ("the check for an all-NaN slice", "use argmin or argmax, on data without NaN"),
+    "take": ("the check of a computed index", "use np.take(y, index, mode='clip')"),
+}
+"""What each check is to the caller, and how to do without."""
 
 
 class RunModule(NamedTuple):
@@ -30,7 +37,10 @@ class RunModule(NamedTuple):
     layouts: tuple[Layout, ...]
     """Of its operands."""
     check: Any = None
-    """What to report if the kernel's check fails. With None, the check is not waited for."""
+    """What to report if the kernel's check fails. With None, the check is not waited for.
+
+    For a kernel with several checks, a tuple of those.
+    """
     fallback: RunModule | None = None
     """What to run then instead, on the same operands."""
 
@@ -92,7 +102,11 @@ class LaunchPlan(NamedTuple):
         fixed = [view.address for view in constants]
         steps = [(_bound(action, context), gatherer(operands)) for action, operands in self.steps]
 
-        def run(addresses: list[int], stream: int, _alive: list[View] = constants) -> Any:
+        keep_for_replays = context.backend.keep_for_replays
+
+        def run(addresses: list[int], stream: int) -> Any:
+            if stream and constants:
+                keep_for_replays(constants, stream)
             addresses += fixed
             for runner, gather in steps:
                 if failed := runner([*gather(addresses)], stream):
@@ -121,10 +135,26 @@ def _module_runner(run: RunModule, context: Context) -> Runner:
     program, check = _program(context.backend, run.launches, watch), run.check
     if not watch:
         return program
-    if run.fallback is None:
-        return lambda addresses, stream: program(addresses, stream) and check
-    fallback = _module_runner(run.fallback, context)
-    return lambda addresses, stream: program([*addresses], stream) and fallback(addresses, stream)
+    backend, checks = context.backend, check if isinstance(check, tuple) else (check,)
+    if run.fallback is not None:
+        fallback = _module_runner(run.fallback, context)
+
+        def attempt(addresses: list[int], stream: int) -> Any:
+            if (stream and backend.is_capturing(stream)) or program([*addresses], stream):
+                return fallback(addresses, stream)
+            return None
+
+        return attempt
+
+    def checked(addresses: list[int], stream: int) -> Any:
+        if stream:
+            node = checks[0]
+            advice = _WITHOUT_CHECK.get(node.op) or _WITHOUT_CHECK[node.kind]
+            refuse_capture(backend, stream, *advice)
+        flag = program(addresses, stream)
+        return flag and (checks[flag - 1] if checks is check else check)
+
+    return checked
 
 
 def _slab_runner(loop: ForEachSlab, context: Context) -> Runner:
@@ -140,16 +170,16 @@ def _slab_runner(loop: ForEachSlab, context: Context) -> Runner:
 
 
 def _iteration_runner(loop: Iterate, context: Context) -> Runner:
-    body, download, count = loop.body.bind(context), context.backend.download, loop.states
+    body, backend, count = loop.body.bind(context), context.backend, loop.states
 
     def run(addresses: list[int], stream: int) -> Any:
-        done = np.empty(loop.lines, np.uint8)
+        done, may_look = np.empty(loop.lines, np.uint8), not backend.is_capturing(stream)
         for left in reversed(range(loop.max_iter)):
             if failed := body([*addresses], stream):
                 return failed
             addresses[: 2 * count] = addresses[count : 2 * count] + addresses[:count]
-            if left and left % _LOOK_EVERY == 0:
-                download(done, addresses[count - 1], stream)
+            if may_look and left and left % _LOOK_EVERY == 0:
+                backend.download(done, addresses[count - 1], stream)
                 if done.all():
                     break
         return None

@@ -1,4 +1,4 @@
-"""CUDA's streams, and using memory safely across them. Other devices have only stream 0."""
+"""Streams, and using memory safely across them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from itertools import count
 from typing import Any
 
+from .._errors import DeviceError
+from .backend import Backend
 from .layout import View
 
 PER_THREAD = 2
@@ -46,17 +48,23 @@ class Borrowed:
     """Another library's array, which that library reuses as soon as nothing refers to it.
 
     PyTorch and CuPy reuse memory in the order of its `home` stream, so kernels queued there are
-    safe. Any other use must keep it alive until its kernels have ended.
+    safe. Any other use must keep it alive until its kernels have ended. A `follower` is a stream on
+    which the library goes on using the array, without waiting for ours.
     """
 
-    def __init__(self, array: Any, stream: int, home: int | None) -> None:
-        self.array, self.stream, self.home = array, stream, home
+    def __init__(
+        self, array: Any, stream: int, home: int | None, follower: int | None = None
+    ) -> None:
+        self.array, self.stream, self.home, self.follower = array, stream, home, follower
 
 
 def hand_over(view: View, stream: int) -> View:
-    """Make a view safe to use on `stream`, if its memory was last used on another."""
+    """Make a view safe to use on `stream`, if its memory was last used on another.
+
+    Whoever replays a graph sees to it that the inputs are ready.
+    """
     owner = view.owner
-    if getattr(owner, "stream", stream) != stream:
+    if getattr(owner, "stream", stream) != stream and not view.backend.is_capturing(stream):
         # The other stream may have been destroyed, so no event can be recorded on it.
         view.backend.synchronize()
         owner.stream = stream
@@ -67,4 +75,18 @@ def keep_borrowed(views: Iterable[View], stream: int) -> None:
     """Call this after queuing kernels on the views."""
     for view in views:
         if type(view.owner) is Borrowed and view.owner.home != stream:
-            view.backend.keep_alive(view.owner, stream)
+            if view.owner.follower in (None, stream) or view.backend.is_capturing(stream):
+                view.backend.keep_alive(view.owner, stream)
+            else:
+                view.backend.synchronize()
+
+
+def refuse_capture(backend: Backend, stream: int, what: str, cure: str) -> None:
+    """Call this before a wait, which would spoil a capture with no word of why."""
+    if stream and backend.is_capturing(stream):
+        raise DeviceError(f"{what} waits for the device, so a CUDA graph cannot capture it; {cure}")
+
+
+def refuse_download(backend: Backend, stream: int) -> None:
+    cure = "keep inputs and results on the device, and read them after the replay"
+    refuse_capture(backend, stream, "a copy to the host", cure)

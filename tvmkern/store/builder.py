@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import json
 import os
-import select
-import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
+from .. import system
 from .._errors import KernelNotBuiltError
 from .cache import Spec
 from .files import cache_folder
@@ -25,6 +24,9 @@ from .targets import Target
 
 REPLY = "tvmkern reply: "
 """Tells the compiler's answer from whatever else it, or a library in it, prints."""
+
+_INTERRUPT_SECONDS = 0.1
+"""On Windows, Ctrl-C takes effect only between two waits for a thread."""
 
 _Reply = dict[str, str | None]
 
@@ -81,12 +83,12 @@ class Builder:
         process = self._process = self._process or _start()
         assert process.stdin
         assert process.stdout
-        with suppress(BrokenPipeError):
+        with suppress(OSError):  # it has ended, and what it printed says why
             process.stdin.write(request)
-        if notice and not select.select([process.stdout], [], [], notice.seconds)[0]:
+        if notice and not system.wait_for_pipe(process.stdout, notice.seconds):
             print(notice.text, file=sys.stderr, flush=True)
         last = "no message"
-        for line in process.stdout:
+        while system.wait_for_pipe(process.stdout) and (line := process.stdout.readline()):
             printed, _, reply = line.decode(errors="replace").strip().partition(REPLY)
             if reply:
                 return json.loads(reply)  # type: ignore[no-any-return]
@@ -101,10 +103,9 @@ class Builder:
         return {"error": f"{ending}; TVMKERN_DEBUG=1 shows its output"}
 
     def kill(self) -> None:
-        """End the compiler and any tool that it is running. Any thread may call this."""
+        """End the compiler. Any thread may call this."""
         if (process := self._process) and process.poll() is None:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            system.kill(process)
 
     def close(self) -> None:
         self.kill()
@@ -132,7 +133,7 @@ def _start() -> subprocess.Popen[bytes]:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         bufsize=0,
-        start_new_session=True,  # Ctrl-C is for the caller to act on, or not
+        **system.APART_FROM_TERMINAL,  # Ctrl-C is for the caller to act on, or not
     )
 
 
@@ -174,9 +175,11 @@ def build_all(specs: Sequence[Spec], jobs: int) -> int:
 
     pool = ThreadPoolExecutor(len(builders))
     try:
-        done = pool.map(build, missing)
-        for _ in tqdm(done, total=len(missing), unit="module", leave=False, disable=None):
-            pass
+        futures = [pool.submit(build, spec) for spec in missing]
+        for future in tqdm(futures, unit="module", leave=False, disable=None):
+            while wait([future], _INTERRUPT_SECONDS).not_done:
+                pass
+            future.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for builder in builders:

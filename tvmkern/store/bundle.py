@@ -5,12 +5,12 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .. import system
 from .._errors import BundleError
 from ..language.kernel import Kernel
 from .cache import TVM_VERSION, Spec
@@ -85,12 +85,17 @@ class Bundle:
     def fitting(self, runnable: Sequence[Target]) -> list[Target]:
         """Its targets that a device can run, best first. It may have none of the device's kind."""
         fitting = [target for target in runnable if target in self.modules]
-        others = [str(target) for target in self.modules if target.kind == runnable[0].kind]
+        best = runnable[0]
+        others = [target for target in self.modules if target.kind == best.kind]
         if others and not fitting:
+            built = ", ".join(
+                f"{each}" if each.systems == best.systems else f"{each} ({_only(each)})"
+                for each in others
+            )
+            options = system.command_line(["--target", str(best), "--out", str(self.folder)])
             raise self._error(
-                f"was built for {', '.join(others)}, and this device is {runnable[0]}; "
-                f"add to it with: tvmkern build --target {runnable[0]} "
-                f"--out {shlex.quote(str(self.folder))}"
+                f"was built for {built}, and this device is {best}; "
+                f"add to it with: tvmkern build {options}"
             )
         return fitting
 
@@ -139,14 +144,20 @@ class Bundle:
             str(target): {kernel: entry._asdict() for kernel, entry in entries.items()}
             for target, entries in self.modules.items()
         }
-        manifest = {"format": FORMAT, "tvm": TVM_VERSION, "modules": listing}
+        systems = {str(target): target.systems for target in self.modules}
+        manifest = {"format": FORMAT, "tvm": TVM_VERSION, "systems": systems, "modules": listing}
         with replacing(self.folder / MANIFEST) as file:
             file.write(json.dumps(manifest, indent=1, sort_keys=True).encode() + b"\n")
         for names in before - self._files():
-            self._inside(*names).unlink(missing_ok=True)
+            with suppress(FileNotFoundError, PermissionError):  # Windows keeps a file that is open
+                self._inside(*names).unlink()
 
     def _files(self) -> set[tuple[str, str]]:
         return {(t.folder, e.file) for t, entries in self.modules.items() for e in entries.values()}
+
+
+def _only(target: Target) -> str:
+    return f"{' and '.join(target.systems)} only"
 
 
 def add(folder: Path, specs: Iterable[Spec]) -> None:

@@ -6,11 +6,11 @@ import hashlib
 import json
 import os
 import re
-import stat
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from .. import schedules, system
 from ..language.kernel import Kernel
 from . import logs
 from .files import cache_folder
@@ -19,6 +19,8 @@ from .targets import Target
 
 TVM_VERSION = "0.27.0.post1"
 _PACKAGE = Path(__file__).parent.parent
+_SCHEDULES = Path(schedules.__file__).parent
+"""Beside the package, not in it, in a checkout without symbolic links."""
 _NOT_CODE = re.compile(
     r"""
     \#.*                                   # a comment
@@ -28,26 +30,24 @@ _NOT_CODE = re.compile(
     """,
     re.VERBOSE,
 )
-_OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
 
 
 @cache
 def _source_digest(kind: str) -> str:
     """Of the expressions, and of the schedules and compiler files that this kind of target uses."""
     templates = "cpu" if kind == "cpu" else "gpu"
-    folders = ("builder", "forms", "general", templates)
-    patterns = [
-        "language/kernel.py",
-        "language/dtypes.py",
-        "expressions/*.py",
-        "schedules/*.py",
-        *(f"schedules/{f}/**/*.py" for f in folders),
-    ]
+    folders = ("builder", "forms", "fused", "general", "ranks", templates)
     compiler = ["lower", "codegen", f"{kind}*", f"{kind}/*", *(["nvrtc"] if kind == "cuda" else [])]
-    patterns += [f"compiler/{name}.py" for name in compiler]
+    sources = [
+        *((_PACKAGE, f"language/{name}.py") for name in ("kernel", "dtypes", "lengths")),
+        (_PACKAGE, "expressions/**/*.py"),
+        (_SCHEDULES, "*.py"),
+        *((_SCHEDULES, f"{folder}/**/*.py") for folder in folders),
+        *((_PACKAGE, f"compiler/{name}.py") for name in compiler),
+    ]
     digest = hashlib.sha256()
-    for pattern in patterns:
-        for path in sorted(_PACKAGE.glob(pattern)):
+    for root, pattern in sources:
+        for path in sorted(root.glob(pattern)):  # read as text, so line endings do not count
             digest.update(code_of(path.read_text("utf-8")).encode())
     return digest.hexdigest()
 
@@ -100,8 +100,7 @@ class Spec(NamedTuple):
         """None if it is missing or damaged, or if another user could have written it."""
         try:
             with self.path.open("rb") as file:
-                status = os.fstat(file.fileno())
-                if status.st_uid not in (os.geteuid(), 0) or status.st_mode & _OTHERS_WRITE:
+                if system.others_can_write(os.fstat(file.fileno())):
                     return None
                 return Module.decode(file.read()).expect(self.kernel, self.target)
         except (OSError, DamagedModuleError):

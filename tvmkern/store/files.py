@@ -8,13 +8,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from .. import system
+
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("TVMKERN_CACHE"):
         return Path(chosen).expanduser().absolute()
     import platformdirs  # not needed to run from a bundle
 
-    return platformdirs.user_cache_path("tvmkern")
+    return platformdirs.user_cache_path("tvmkern", appauthor=False)
 
 
 def private_folder(*names: str) -> Path:
@@ -38,9 +40,7 @@ def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
     try:
         with partial.open("xb") as file:
             yield file
-        with suppress(FileNotFoundError):
-            partial.chmod(mode or path.stat().st_mode)
-        partial.replace(path)
+        system.replace(path, partial, mode)
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror or error}") from None
     finally:

@@ -12,6 +12,7 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
+from .. import tuning_logs
 from ..language import dtypes
 from ..language.kernel import Kernel
 from ..language.primitives import PRIMITIVES
@@ -20,14 +21,15 @@ from .files import cache_folder, private_folder, replacing
 from .targets import Target
 
 FORMAT = 1
-SHIPPED = Path(__file__).parent.parent / "tuning_logs"
+SHIPPED = Path(tuning_logs.__file__).parent
 USER_FOLDER = "tuning_logs"
 
 Record = dict[str, Any]
 
 
 def file_name(device_name: str, target: Target) -> str:
-    return f"{target.folder}-{re.sub(r'[^a-z0-9]+', '-', device_name.lower()).strip('-')}.jsonl"
+    device = re.sub(r"[^a-z0-9]+", "-", device_name.lower()).strip("-")
+    return f"{target.hardware.folder}-{device}.jsonl"
 
 
 def misfit(record: Any) -> str | None:
@@ -39,7 +41,7 @@ def misfit(record: Any) -> str | None:
         if not (kernel.is_fused or kernel.op in PRIMITIVES) or not kernel.dtypes <= {*dtypes.ALL}:
             return f"there is no kernel {kernel}"
         # A fused kernel's name does not tell its family.
-        families = ("elementwise", "line") if kernel.is_fused else (kernel.family,)
+        families = ("elementwise", "line", "histogram") if kernel.is_fused else (kernel.family,)
         spaces = ChainMap(*({**parameters.space(target.kind, each)} for each in families))
         declared = spaces.get(record["regime"])
         if declared is None:
@@ -106,7 +108,7 @@ def tuned(
     """
     chosen, origins = {}, {}
     for origin, folder in (("shipped", SHIPPED), ("user", cache_folder() / USER_FOLDER)):
-        records = _index(folder, target).get(str(kernel), [])
+        records = _index(folder, target.hardware).get(str(kernel), [])
         for record in sorted(records, key=lambda record: record["device"] == device_name):
             chosen[record["regime"]] = record["parameters"]
             origins[record["regime"]] = f"{origin} log for {record['device']}"

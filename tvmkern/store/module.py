@@ -21,7 +21,7 @@ from ..language.kernel import Kernel
 from .targets import Target
 
 FORMAT = 2
-"""The newest that this release reads. Only CUDA's modules need more than format 1."""
+"""The newest that this release reads. Only reductions and CUDA need more than format 1."""
 SCRATCH_ALIGNMENT = 256
 
 _OPERATORS: dict[str, Callable[..., int]] = {
@@ -99,7 +99,7 @@ class Module:
     @staticmethod
     def encode(header: dict[str, Any], code: bytes, source: str) -> bytes:
         line = json.dumps({"format": 1, "code_bytes": len(code), **header}, separators=(",", ":"))
-        body = b"%s\n%s%s" % (line.encode(), code, zlib.compress(source.encode(), 9))
+        body = b"%s\n%s%s" % (line.encode(), code, zlib.compress(source.encode(), 5))
         return b"%s\n%s" % (hashlib.sha256(body).hexdigest().encode(), body)
 
     @staticmethod

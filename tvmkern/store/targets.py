@@ -8,15 +8,22 @@ from typing import NamedTuple
 from ..language import dtypes
 
 _ARCHITECTURES = {
-    "cpu": r"x86-64-v[234]|aarch64",
+    "cpu": r"x86-64-v[234](-windows)?|aarch64",
     "cuda": r"sm_\d{2,3}",
     "vulkan": r"portable|subgroup32",
     "metal": r"arm64",
 }
+_WINDOWS = "-windows"
+_SYSTEMS = {
+    "cpu": ("Linux", "macOS"),
+    "cuda": ("Linux", "Windows"),
+    "vulkan": ("Linux", "macOS", "Windows"),
+    "metal": ("macOS",),
+}
 _UNIVERSAL = {"vulkan": "portable", "metal": "arm64"}
 _EXAMPLES = (
-    "cpu:x86-64-v2, cpu:x86-64-v3, cpu:x86-64-v4, cpu:aarch64, cuda:sm_90, "
-    "vulkan, vulkan:subgroup32 or metal"
+    "cpu:x86-64-v2, cpu:x86-64-v3, cpu:x86-64-v4, cpu:x86-64-v3-windows, cpu:aarch64, "
+    "cuda:sm_90, vulkan, vulkan:subgroup32 or metal"
 )
 
 
@@ -30,6 +37,21 @@ class Target(NamedTuple):
     @property
     def folder(self) -> str:
         return f"{self.kind}-{self.arch}"
+
+    @property
+    def is_for_windows(self) -> bool:
+        """Whether it is a CPU's, with the calling convention and stack probes of Windows."""
+        return self.arch.endswith(_WINDOWS)
+
+    @property
+    def hardware(self) -> Target:
+        """Without its system. Schedules and tuning logs depend on no more than this."""
+        return self._replace(arch=self.arch.removesuffix(_WINDOWS))
+
+    @property
+    def systems(self) -> tuple[str, ...]:
+        """The operating systems that its modules serve."""
+        return ("Windows",) if self.is_for_windows else _SYSTEMS[self.kind]
 
     @property
     def dtypes(self) -> tuple[str, ...]:

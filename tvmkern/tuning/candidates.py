@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import random
 from collections.abc import Sequence
+from itertools import product
 
+from ..building import named
 from ..language import dtypes
 from ..language.kernel import Kernel
 from ..operations.operation import OPERATIONS
 from ..schedules import parameters
 from ..store.cache import Spec
 from ..store.targets import Target
-from .workloads import kernels_of
+from .workloads import IMAGE, PLAIN, Origin, Workload, kernels_of, operation_for
 
 DEFAULT_OPS = (
     "opening",
@@ -31,15 +33,31 @@ DEFAULT_OPS = (
 DEFAULT_DTYPES = ("float32", "uint8")
 
 
-def kernels(ops: Sequence[str], types: Sequence[str], target: Target) -> list[Kernel]:
-    """The kernels of each operation on each dtype that it takes."""
-    found = []
-    for op in ops or DEFAULT_OPS:
-        if op not in OPERATIONS:
-            raise ValueError(f"cannot tune {op!r}; use one of {', '.join(sorted(OPERATIONS))}")
-        for dtype in map(dtypes.name_of, types or DEFAULT_DTYPES):
-            found += kernels_of(op, dtype)
-    usable = [kernel for kernel in dict.fromkeys(found) if kernel.dtypes <= {*target.dtypes}]
+def kernels(
+    ops: Sequence[str],
+    types: Sequence[str],
+    target: Target,
+    settings: Sequence[str] = (),
+    loads: Sequence[Workload] = (),
+) -> dict[Kernel, Origin]:
+    """Those that each function launches on each dtype that it takes, and how to time them.
+
+    Besides a plain call's, they are those into which the planner cuts it for the `loads`.
+    """
+    found: dict[Kernel, Origin] = {}
+    for op, dtype in product(ops or DEFAULT_OPS, map(dtypes.name_of, types or DEFAULT_DTYPES)):
+        ours = named.operation_name(op)
+        if ours and ours not in OPERATIONS:
+            names = ", ".join(sorted(OPERATIONS))
+            raise ValueError(f"cannot tune {op!r}; use module:function, or one of {names}")
+        origin = Origin(ours, dtype) if ours else Origin(op, dtype, tuple(settings))
+        for load in (PLAIN, *loads) if ours or not loads else loads:
+            for kernel in kernels_of(origin, load, target.kind):
+                found.setdefault(kernel, operation_for(kernel, target.kind) or origin)
+        boxes = kernels_of(origin, IMAGE, target.kind) if ours and not loads else []
+        if [kernel.family for kernel in boxes] == ["box"]:
+            found.setdefault(boxes[0], origin)
+    usable = {kernel: found[kernel] for kernel in found if kernel.dtypes <= {*target.dtypes}}
     if not usable:
         raise ValueError(f"{target} has no kernel for those operations and dtypes")
     return usable

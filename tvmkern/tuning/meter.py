@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import json
-import select
 import subprocess
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .. import system
 from ..language.kernel import Kernel
-from .workloads import Workload
+from .workloads import Origin, Workload
 
 PATIENCE_SECONDS = 60
 
 
 class Meter:
-    def __init__(self, device: str, journal: Path) -> None:
-        self._device, self._journal = device, journal
+    def __init__(
+        self, device: str, journal: Path, origins: Mapping[Kernel, Origin] | None = None
+    ) -> None:
+        """A kernel with no origin is timed through an operation that launches it."""
+        self._device, self._journal, self._origins = device, journal, origins or {}
         self._process: subprocess.Popen[bytes] | None = None
         self._known: dict[str, dict[str, Any]] = {}
         for line in journal.read_bytes().splitlines() if journal.exists() else ():
@@ -34,7 +38,12 @@ class Meter:
         """`{"regime", "seconds"}`, or `{"problem"}` for a candidate that cannot be used."""
         key = _key(workload, candidate, attempt)
         if key not in self._known:
-            request = {"device": self._device, "kernel": kernel, "workload": workload}
+            request: dict[str, Any] = {
+                "device": self._device,
+                "kernel": kernel,
+                "workload": workload,
+            }
+            request["origin"] = self._origins.get(kernel)
             reply = self._ask({**request, "default": str(default), "candidate": str(candidate)})
             if candidate == default and "problem" in reply and reply["problem"] != "another regime":
                 raise ValueError(
@@ -51,16 +60,18 @@ class Meter:
             start = (
                 f"import sys; sys.path[:] = {path!r}; import tvmkern.tuning.trial as t; t.main()"
             )
-            pipes = {
-                "stdin": subprocess.PIPE,
-                "stdout": subprocess.PIPE,
-                "stderr": subprocess.DEVNULL,
-            }
-            self._process = subprocess.Popen([sys.executable, "-c", start], bufsize=0, **pipes)  # type: ignore[call-overload]
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", start],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+                **system.APART_FROM_TERMINAL,  # or Ctrl-C could go down as a candidate's crash
+            )
         assert self._process and self._process.stdin and self._process.stdout
-        with suppress(BrokenPipeError):
+        with suppress(OSError):  # it has ended
             self._process.stdin.write(json.dumps(request).encode() + b"\n")
-        answered = select.select([self._process.stdout], [], [], PATIENCE_SECONDS)[0]
+        answered = system.wait_for_pipe(self._process.stdout, PATIENCE_SECONDS)
         line = self._process.stdout.readline() if answered else b""
         reply: dict[str, Any] = (
             json.loads(line)

@@ -1,6 +1,6 @@
 """The measuring process: it checks and times candidates, and may crash or hang on one.
 
-Each request is a JSON line with a kernel, a workload, the default module and a candidate.
+Each request is a JSON line: a kernel, its origin, a workload, the default module and a candidate.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import statistics
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,26 +18,28 @@ from typing import Any
 import numpy as np
 
 from ..arrays.array import ArrayContext
+from ..building.named import REFUSALS
 from ..language import dtypes
-from ..language.definition import ArrayType
 from ..language.kernel import Kernel
-from ..operations.operation import OPERATIONS, definition_of
 from ..planning import calls
 from ..planning.planner import Modules, Planner, Strides, problem_for
 from ..runtime import devices
 from ..runtime.backend import Backend
 from ..runtime.layout import Layout, View
 from ..store.module import Module
-from .workloads import Workload, operation_for, options_for
+from .workloads import Origin, Workload, operation_for
 
 _SAMPLES, _MOST_SAMPLES, _SAMPLE_SECONDS, _WARM_SECONDS = 3, 12, 0.008, 0.04
 _COMPARED_BYTES, _STRETCHES = 1 << 24, 4
+_ANOTHER_REGIME = {"problem": "another regime"}
+
+Launch = tuple[Sequence[View], Strides, Mapping[str, float]]
 
 
 class _Capture(Modules):
     """Keeps the operands and scalars of a kernel's last launch in a plan, and loads nothing."""
 
-    launched: tuple[Sequence[View], Strides, Mapping[str, float]]
+    launched: Launch | None = None
 
     def __init__(self, backend: Backend, kernel: Kernel) -> None:
         super().__init__(backend)
@@ -49,15 +52,15 @@ class _Capture(Modules):
             self.launched = operands, strides, given
 
 
-def _captured(backend: Backend, kernel: Kernel, workload: Workload) -> _Capture:
-    op, capture = operation_for(kernel), _Capture(backend, kernel)
-    definition, planner = definition_of(OPERATIONS[op]), Planner(capture)
-    assert definition is not None
-    arrays = dict.fromkeys(definition.operands, ArrayType(workload.shape, kernel.dtype))
-    trace = definition.trace(arrays, options_for(op, kernel.dtype, workload))
-    inputs = [planner.empty(Layout.dense(workload.shape, kernel.dtype)) for _ in arrays]
-    calls.plan_outputs(planner, trace, inputs)
-    return capture
+def _captured(backend: Backend, kernel: Kernel, origin: Origin, load: Workload) -> Launch | None:
+    """None if the function refuses lines of that length, or launches other kernels for them."""
+    capture = _Capture(backend, kernel)
+    planner = Planner(capture)
+    with suppress(*REFUSALS):
+        trace = origin.trace(load)
+        inputs = [planner.empty(Layout.dense(x.shape, x.dtype)) for x in trace.inputs]
+        calls.plan_outputs(planner, trace, inputs)
+    return capture.launched
 
 
 @lru_cache(maxsize=2)
@@ -95,11 +98,10 @@ def _module(path: str) -> Module:
 class _Problem:
     """One workload on the device, and what the default module makes of it."""
 
-    def __init__(
-        self, backend: Backend, kernel: Kernel, workload: Workload, default: Module
-    ) -> None:
+    def __init__(self, backend: Backend, kernel: Kernel, launch: Launch, default: Module) -> None:
         self._context = context = _context(backend)
-        planned, self._strides, self._symbols = _captured(backend, kernel, workload).launched
+        self._may_cancel = kernel.family == "line"
+        planned, self._strides, self._symbols = launch
         inputs = len(planned) - len(default.header["outputs"])
         self._outputs = [context.empty(view.layout.compact()) for view in planned[inputs:]]
         self._operands = [
@@ -140,8 +142,9 @@ class _Problem:
     def measure(self, module: Module) -> dict[str, Any]:
         regime, call = self._bind(module)
         if regime is None or regime != self.regime:
-            return {"problem": "another regime"}
-        if not all(map(_agree, self._results(call), self._expected)):
+            return _ANOTHER_REGIME
+        pairs = zip(self._results(call), self._expected, strict=True)
+        if not all(_agree(*pair, self._may_cancel) for pair in pairs):
             return {"problem": "wrong result"}
         return {"regime": regime, "seconds": self._settled(call)}
 
@@ -164,32 +167,41 @@ class _Problem:
         return (time.perf_counter() - start) / repeats
 
 
-def _agree(found: np.ndarray[Any, Any], expected: np.ndarray[Any, Any]) -> bool:
-    """Float sums may differ by their order of addition. The data is never negative."""
+def _agree(found: np.ndarray[Any, Any], expected: np.ndarray[Any, Any], may_cancel: bool) -> bool:
+    """Float sums may differ by their order of addition. The data is never negative, but where a
+    kernel goes on to subtract, the error goes by the size of all results, and of the data."""
     if np.array_equal(found, expected):
         return True
     name = dtypes.name_of(found.dtype)
+    if name not in dtypes.FLOATS:
+        return False
     tolerance = {"float64": 2e-13, "float32": 2e-5}.get(name, 1e-2)
-    return name in dtypes.FLOATS and np.allclose(
-        found.astype(float), expected.astype(float), tolerance, 0
-    )
+    found, expected = found.astype(float), expected.astype(float)
+    scale = np.max(abs(expected), where=np.isfinite(expected), initial=1) if may_cancel else 0
+    return np.allclose(found, expected, tolerance, tolerance * scale, equal_nan=True)
 
 
 @lru_cache(maxsize=1)
-def _problem(device: str, kernel: Kernel, workload: Workload, default: str) -> _Problem:
-    return _Problem(devices.resolve(device), kernel, workload, _module(default))
+def _problem(
+    device: str, kernel: Kernel, origin: Origin | None, workload: Workload, default: str
+) -> _Problem | None:
+    backend = devices.resolve(device)
+    origin = origin or operation_for(kernel, backend.kind)
+    launch = origin and _captured(backend, kernel, origin, workload)
+    return _Problem(backend, kernel, launch, _module(default)) if launch else None
 
 
 def main() -> None:
     for line in sys.stdin:
         request = json.loads(line)
         shape, axis, window = request["workload"]
-        workload = Workload(tuple(shape), axis, window)
+        workload = Workload(tuple(shape), tuple(axis) if type(axis) is list else axis, window)
+        kernel, origin = Kernel(*request["kernel"]), request["origin"]
+        origin = origin and Origin(origin[0], origin[1], tuple(origin[2]))
         try:
-            problem = _problem(
-                request["device"], Kernel(*request["kernel"]), workload, request["default"]
-            )
-            reply = problem.measure(_module(request["candidate"]))
+            with redirect_stdout(sys.stderr):  # a user's code may print
+                problem = _problem(request["device"], kernel, origin, workload, request["default"])
+            reply = problem.measure(_module(request["candidate"])) if problem else _ANOTHER_REGIME
         except Exception as error:
             print(
                 json.dumps({"problem": f"{type(error).__name__}: {error}", "fatal": True}),

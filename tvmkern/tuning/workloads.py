@@ -2,53 +2,99 @@
 
 from __future__ import annotations
 
-import inspect
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ..building import named
 from ..language import dtypes
+from ..language.definition import ArrayType, Trace
 from ..language.kernel import Kernel
-from ..operations.operation import OPERATIONS
-from ..selection import main_kernels
+from ..operations.operation import OPERATIONS, definition_of
+from ..survey import first_choice
 
 _BYTES = {"cpu": 1 << 26, "gpu": 1 << 29}
+_STEPS = 4
+"""Of an operation that iterates, which would otherwise take seconds for each sample."""
 
 
 class Workload(NamedTuple):
     shape: tuple[int, ...]
-    axis: int
+    axis: int | tuple[int, ...]
     window: int = 0
+    """0 for a kernel's own default, or else an ordinary one."""
 
 
-def options_for(op: str, dtype: str, workload: Workload) -> dict[str, Any]:
-    """Those of a plain call, as far as the operation takes them."""
-    offered = {
-        "axis": workload.axis,
-        "window": workload.window or 31,
-        "minlength": 256,
-        "bins": 256,
-        "range": (0, 1 if dtype in dtypes.FLOATS else 256),
-    }
-    parameters = inspect.signature(OPERATIONS[op]).parameters
-    return {name: value for name, value in offered.items() if name in parameters}
+PLAIN = Workload((2, 2048), -1)
+"""Its lines are not too long to be fused on any device."""
+IMAGE = Workload((256, 256), (0, 1), 7)
+"""For a window along both axes, which is one box."""
 
 
-def kernels_of(op: str, dtype: str) -> list[Kernel]:
-    """What a plain call launches, copies and conversions aside."""
-    kernels = main_kernels(op, dtype, options_for(op, dtype, Workload((), -1)))
-    return [kernel for kernel in kernels if kernel.op != "convert"]
+class Origin(NamedTuple):
+    """The call through which a kernel is timed, in the words of the command line."""
+
+    op: str
+    dtype: str
+    settings: tuple[str, ...] = ()
+    """Each as NAME=VALUE."""
+
+    def trace(self, workload: Workload) -> Trace:
+        if self.op not in OPERATIONS:
+            settings = named.settings_of(self.settings, partial(np.load, mmap_mode="r"))
+            shape, axis, window = workload
+            assert isinstance(axis, int)
+            return named.MadeUp(self.op, self.dtype, settings).example(shape, axis, window).trace()
+        definition = definition_of(OPERATIONS[self.op])
+        assert definition is not None
+        window = workload.window or named.WINDOW
+        fitted = min(window, *np.take(workload.shape, np.atleast_1d(workload.axis)).tolist())
+        offered: dict[str, Any] = {
+            "axis": workload.axis,
+            "window": window,
+            "window_length": fitted,
+            "polyorder": min(3, fitted - 1),
+            "sigma": window / 8,
+            "lam": 1e5,
+            "q": 0.25,
+            "minlength": 256,
+            "bins": 256,
+            "range": (0, 1 if self.dtype in dtypes.FLOATS else 256),
+            "max_iter": _STEPS,
+        }
+        if "weights" in named.required(definition.function):
+            offered["weights"] = np.full(window, 1 / window)
+        options = {
+            name: x for name, x in offered.items() if name in definition.signature.parameters
+        }
+        arrays = dict.fromkeys(definition.operands, ArrayType(workload.shape, self.dtype))
+        return definition.trace(arrays, options)
 
 
-def operation_for(kernel: Kernel) -> str:
+@cache
+def kernels_of(origin: Origin, workload: Workload, kind: str) -> list[Kernel]:
+    """What it launches, copies and conversions aside; nothing if it does not take such arrays."""
+    with suppress(*named.REFUSALS):
+        return [k for k in first_choice(origin.trace(workload), kind) if k.op != "convert"]
+    return []
+
+
+def operation_for(kernel: Kernel, kind: str) -> Origin | None:
     """One whose plain call launches the kernel, and as little else as may be."""
-    launched = {op: [*map(str, kernels_of(op, kernel.dtype))] for op in OPERATIONS}
-    return min(
-        (op for op in launched if str(kernel) in launched[op]), key=lambda x: len(launched[x])
-    )
+    origins = (Origin(op, kernel.dtype) for op in OPERATIONS)
+    load = IMAGE if kernel.family == "box" else PLAIN
+    launched = {each: [*map(str, kernels_of(each, load, kind))] for each in origins}
+    fitting = (each for each in launched if str(kernel) in launched[each])
+    return min(fitting, key=lambda each: len(launched[each]), default=None)
 
 
 def defaults(kernel: Kernel, kind: str) -> list[Workload]:
     """One or more for each regime that large arrays meet, too large for any cache."""
     size = _BYTES["cpu" if kind == "cpu" else "gpu"] // dtypes.ITEMSIZE[kernel.dtype]
+    if any(row.op == "iterate" for row in kernel.graph.rows):  # its steps read no memory anyway
+        size //= 16
     side = 1 << size.bit_length() // 2
     whole, pixels = Workload((size,), 0), Workload((size // 3, 3), 0)
     rows, columns = (Workload((size // side, side), axis) for axis in (1, 0))
@@ -60,10 +106,17 @@ def defaults(kernel: Kernel, kind: str) -> list[Workload]:
         # One row of odd length, and columns of odd count, are never aligned.
         others += [Workload((size - 1,), 0, 31), Workload((size // side, side - 1), 0, 31)]
         return [*by_window, *others, spectra._replace(window=101), short._replace(window=3)]
+    if kernel.family == "box":
+        return [Workload((size // (1021 * 1531), 1021, 1531), (1, 2), w) for w in (3, 7, 15)]
+    if kernel.family == "line":
+        # Short lines are interleaved on a CPU, and long ones stream through a GPU's workgroup.
+        lines = [Workload((size // n, n), 1) for n in (1020, 32, 4096, 30_000)]
+        return lines + [Workload((n, size // n), 0) for n in (1020, 100)]
+    if kernel.family == "median":  # its cost grows with the window
+        return [Workload((size // 1020 * 5 // w, 1020), 1, w) for w in (5, 31, 301)]
     return {
         "reduction": [whole, rows, spectra, short, columns, pixels],
         "scan": [whole, rows, spectra, short, columns, image],
         "histogram": [whole, rows, pixels],
         "elementwise": [spectra if kernel.is_fused else whole],
-        "line": [spectra, Workload((1020, size // 1020), 0)],
     }[kernel.family]

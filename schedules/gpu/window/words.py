@@ -59,6 +59,10 @@ class Words:
         """What `output` needs of a word to give one element."""
         return word
 
+    def blank(self, stage: ReduceStage, word: Expr, index: int) -> Expr:
+        """With the identity in one lane."""
+        return self.identity(stage)
+
     def clip(self, stage: ReduceStage, words: Cells, firsts: Sequence[Expr], length: Expr) -> None:
         """Put the identity beyond a line's ends.
 
@@ -139,6 +143,10 @@ class PackedWords(Words):
 
     def lane(self, word: Expr, index: int) -> Expr:
         return cast(self.windows.dtype, word >> const(index * self._bits, "uint32"))
+
+    def blank(self, stage: ReduceStage, word: Expr, index: int) -> Expr:
+        field = const(2**self._bits - 1 << index * self._bits, "uint32")
+        return word ^ ((word ^ self.identity(stage)) & field)
 
     def transposed(self, words: Sequence[Expr]) -> list[Expr]:
         """As many words as lanes, with the words and the lanes changing places."""

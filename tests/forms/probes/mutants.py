@@ -21,6 +21,8 @@ _PRIMITIVES = (
     "moving_mean.float32.float32",
     "opening.uint8.uint8",
     "nanopening.float32.float32",
+    "box_closing.float32.float32",
+    "moving_median.float32.float32",
     "bincount.int16.int64",
 )
 _new_op = tvm_ffi.get_global_func("te.ComputeOp")

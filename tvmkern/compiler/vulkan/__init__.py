@@ -6,7 +6,9 @@ laid end to end, so that a driver compiles only the entries that are launched.
 
 from __future__ import annotations
 
+import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import tvm
@@ -17,11 +19,15 @@ from .statements import shader
 
 
 def generate(functions: Functions, target: tvm.target.Target, arch: str) -> Generated:
-    sources = {name: shader(function) for name, function in functions.items()}
+    sources, compiled = {}, {}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:  # glslang works while the next is printed
+        for name, function in functions.items():
+            sources[name] = shader(function)
+            compiled[name] = pool.submit(_spirv, sources[name])
     code, placement = b"", {}
-    for name, source in sources.items():
+    for name, spirv in compiled.items():
         start = len(code)
-        code += _spirv(source)
+        code += spirv.result()
         placement[name] = {"start": start, "stop": len(code)}
     listing = "\n".join(f"// {name}\n{source}" for name, source in sources.items())
     return Generated(code, listing, placement)

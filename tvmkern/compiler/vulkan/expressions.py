@@ -34,7 +34,7 @@ _BIT_CASTS = {
     ("int64", "float64"): "int64BitsToDouble",
     ("uint64", "float64"): "uint64BitsToDouble",
 }
-_LIBRARY = ("isnan", "tk_sqrt", "tk_from_float16")
+_LIBRARY = ("isnan", "tk_unlikely", "tk_sqrt", "tk_from_float16")
 
 
 def type_of(node: Expr) -> str:
@@ -167,10 +167,12 @@ class Expressions:
             return types.literal("uint64", args[0].value + (args[1].value << 32))
         if name == "tk_shuffle_xor":
             return f"subgroupShuffleXor({self(args[0])}, uint({self(args[1])}))"
-        if name == "tk_atomic_add":
+        if name in ("tk_atomic_add", "tk_atomic_max"):
             (word,) = args[0].args
             place = self.place(word.source, *word.indices, writing=True)
-            return f"atomicAdd({place}, {self(args[1])})"
+            return f"atomic{name[-3:].title()}({place}, {self(args[1])})"
+        if name == "tk_device_barrier":
+            return f"{name}()"
         if name == "tvm_storage_sync" and args[0].value == "shared":
             return "barrier()"
         raise refusal(f"a call of {name}")

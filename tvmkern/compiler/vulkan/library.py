@@ -17,7 +17,8 @@ _KEEP_NAN = "spirv_execution_mode(capabilities = [4466], 4461, {}); // SignedZer
 
 # Vulkan lets division and square roots be off by several units in the last place, so each gets a
 # Newton step. Its residual is exact whether or not `fma` is fused, since halves multiply exactly.
-# The step is dropped where it would underflow, or is not finite.
+# The step is dropped where it would underflow, or is not finite. A driver divides by way of the
+# reciprocal, so operands are first scaled to bring the divisor well within range.
 _ROUNDING = """\
 {real} tk_upper_half({real} x) {{
   return {from_bits}(({to_bits}(x) + {half}) & ~({half} + {half} - 1u));
@@ -33,7 +34,11 @@ _ROUNDING = """\
   bool large = min(abs(a), abs(guess)) > {tiny}, finite = abs(change) < abs(guess);
   return mix(guess, better, large && finite);
 }}
-{real} tk_divide({real} a, {real} b) {{
+{real} tk_divide({real} given_a, {real} given_b) {{
+  const {real} one = 1.0;
+  {real} size = abs(given_b);
+  {real} scale = mix(mix(one, {up}, size < 1e-{far}), one / {up}, size > 1e{far});
+  precise {real} a = given_a * scale, b = given_b * scale;
   precise {real} guess = a / b;
   return tk_corrected(a, guess, tk_residual(a, guess, b) / b);
 }}
@@ -49,6 +54,8 @@ _FLOATS = {
         "from_bits": "uintBitsToFloat",
         "half": "0x800u",
         "tiny": "1e-23",
+        "far": "27",
+        "up": "4294967296.0",
     },
     64: {
         "real": "double",
@@ -56,12 +63,16 @@ _FLOATS = {
         "from_bits": "uint64BitsToDouble",
         "half": "0x4000000ul",
         "tiny": "1e-275lf",
+        "far": "270lf",
+        "up": "18446744073709551616.0lf",
     },
 }
 
 _BY_NAME = {
     "subgroupShuffleXor": "#extension GL_KHR_shader_subgroup_shuffle : require\n",
     "tk_from_float16": "float tk_from_float16(uint bits) { return unpackHalf2x16(bits).x; }\n",
+    "tk_unlikely": "#define tk_unlikely(condition) (condition)\n",
+    "tk_device_barrier": "void tk_device_barrier() { memoryBarrierBuffer(); barrier(); }\n",
     # GPUs divide in software, and several times faster in 32 bits.
     "tk_divide_long": """\
 int64_t tk_divide_long(int64_t a, int64_t b) {

@@ -6,6 +6,8 @@ Pointers are buffer device addresses. Tasks are folded into a grid of two dimens
 
 from __future__ import annotations
 
+import re
+
 from tvm import tirx
 
 from ...schedules.builder.values import Expr
@@ -14,7 +16,7 @@ from .expressions import Expressions, element_of, is_variable, type_of
 from .library import prelude
 from .types import refusal
 
-_MAX_WORDS = 64
+_MAX_WORDS = 256
 """What the runtime has room for in each launch."""
 _INDICES = {"threadIdx.x": "int(gl_LocalInvocationID.x)", "blockIdx.x": "int(workgroup)"}
 
@@ -39,6 +41,8 @@ def shader(function: tirx.PrimFunc) -> str:
         "}\n",
     ]
     body = "\n".join(lines)
+    if "tk_device_barrier" in body:  # its threads read what the others have written to memory
+        body = re.sub(r"(readonly )?buffer (Read|Write)_", r"coherent buffer \2_", body)
     return prelude(body) + body
 
 
@@ -58,10 +62,12 @@ class _Statements(Expressions):
             case tirx.BufferStore():
                 self._store(node)
             case tirx.IfThenElse():
-                self._nested(f"if ({self(node.condition)})", node.then_case)
+                condition = self(node.condition)
+                hint = "[[dont_flatten]] " * condition.startswith("tk_unlikely")
+                self._nested(f"{hint}if ({condition})", node.then_case)
                 if node.else_case is not None:
                     self._nested("else", node.else_case)
-            case tirx.For() if node.kind == tirx.ForKind.SERIAL:
+            case tirx.For() if node.kind in (tirx.ForKind.SERIAL, tirx.ForKind.UNROLLED):
                 self._loop(node)
             case tirx.While():
                 with self.block("while (true)"):
@@ -100,7 +106,8 @@ class _Statements(Expressions):
             f"for ({types.held(dtype)} {index} = {start}; {index} < {stop}; {index} += {step})"
         )
         # Schedules unroll what is worth it; a driver unrolling the rest only delays a first launch.
-        self._nested(f"[[dont_unroll]] {opening}", node.body)
+        hint = "unroll" if node.kind == tirx.ForKind.UNROLLED else "dont_unroll"
+        self._nested(f"[[{hint}]] {opening}", node.body)
 
     def _allocate(self, buffer: Expr) -> None:
         dtype, scope = element_of(buffer), buffer.ty.storage_scope

@@ -18,7 +18,7 @@ from ..tasks import Call
 from . import counts, overlaps, reductions, scans, views
 from .blocks import Lazy, is_split
 
-_RULES: dict[str, Callable[[Call, Node, Lazy], list[Lazy]]] = {
+_RULES: dict[str, Callable[..., list[Lazy]]] = {
     "reduce": reductions.evaluate,
     "scan": scans.evaluate,
     "count": counts.evaluate,
@@ -44,23 +44,24 @@ def _evaluate(call: Call, outputs: Sequence[Value], inputs: Mapping[Value, Lazy]
             continue
         axes = {axis - len(node.inputs[0].shape) for axis in node.axes}
         if node.changes_axes or (axes - whole) & _split_axes(known.values()):
-            (x,) = _by_chunks(call, node.inputs, known)
+            x, *more = _by_chunks(call, node.inputs, known)
             if node.changes_axes or is_split(x, node.axes):
-                known.update(zip(node.outputs, _RULES[node.kind](call, node, x), strict=True))
+                found = _RULES[node.kind](call, node, x, *more)
+                known.update(zip(node.outputs, found, strict=True))
             else:  # it is computed apart from the array that is split there
                 _by_chunks(call, node.outputs, known)
     return _by_chunks(call, outputs, known)
 
 
 def _whole_axes(nodes: Iterable[Node]) -> set[int]:
-    """Counted from the end, those of which an iteration or a table needs every place at once.
+    """Counted from the end, those that a loop, a filter, a rank, a table or positions need whole.
 
     Chunks must be joined along these anyway, so reductions over them need no merging.
     """
     return {
         axis
         for node in nodes
-        if node.op in ("iterate", "table")
+        if node.op in ("iterate", "recur", "correlate", "table", "positions", "rank", "joined")
         for axis in range(-len(node.outputs[0].shape), 0)
         if halo(node.outputs, axis, node.inputs) is None
     }

@@ -2,38 +2,36 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from dask.array.core import common_blockdim, normalize_chunks
-from dask.array.overlap import ensure_minimum_chunksize, overlap
+from dask.array.overlap import overlap
+from dask.base import tokenize
 
 from ...language.graph import UNKNOWN, Value, halo
 from ...planning.calls import culprit_of, not_finite
+from ..subgraphs import Subgraph
 from ..tasks import Block, Call, Index
 from .blocks import Lazy, boundaries, mapped
-from .subgraphs import Subgraph
-
-Grid = dict[int, Index]
-"""The lengths of the chunks along each axis, counted from the end."""
+from .grids import Grid, common_chunks, cut, long_enough
 
 
 def evaluate(call: Call, outputs: Sequence[Value], inputs: Mapping[Value, Lazy]) -> list[Lazy]:
     """In the inputs' chunks. The outputs have equally many axes, and each reads every input."""
     axes = range(-len(outputs[0].shape), 0)
-    given = {axis: _common_chunks(inputs, axis) for axis in axes}
+    given = {axis: common_chunks(inputs, axis) for axis in axes}
     halos = {axis: halo(outputs, axis, inputs) for axis in axes}
-    grid = _long_enough(given, halos)
+    grid = long_enough(given, halos)
     split = {axis: sizes for axis, sizes in grid.items() if len(sizes) > 1}
     margins = {axis: halos[axis] or 0 for axis in split}
 
-    sources = [_with_margins(_cut(x, split), margins) for x in inputs.values()]
+    sources = [_with_margins(cut(x, split), margins) for x in inputs.values()]
     starts = dict(zip(split, boundaries([*split.values()]), strict=True))
-    work = partial(_compute, call, Subgraph.of(outputs, inputs, split), starts, margins)
+    subgraph = Subgraph.of(outputs, inputs, split, tokenize=tokenize)
+    work = partial(_compute, call, subgraph, starts, margins)
     new_axes = [*range(len(axes) - max(x.ndim for x in sources))]
     first, *others = outputs
     found = mapped(
@@ -46,48 +44,11 @@ def evaluate(call: Call, outputs: Sequence[Value], inputs: Mapping[Value, Lazy])
         new_axis=new_axes or None,
     )
     if not others:
-        return [_cut(found, given)]
+        return [cut(found, given)]
     return [
-        _cut(mapped(call, itemgetter(at), found, dtype=x.dtype, chunks=_chunks(x, split)), given)
+        cut(mapped(call, itemgetter(at), found, dtype=x.dtype, chunks=_chunks(x, split)), given)
         for at, x in enumerate(outputs)
     ]
-
-
-def _common_chunks(inputs: Mapping[Value, Lazy], axis: int) -> Index:
-    """With a boundary wherever one of the longest inputs has one."""
-    having = {value: x for value, x in inputs.items() if x.ndim >= -axis}
-    length = max((1, *(value.shape[axis] for value in having)))
-    longest = [x.chunks[axis] for value, x in having.items() if value.shape[axis] == length]
-    return tuple(common_blockdim(longest)) if length > 1 else (1,)
-
-
-def _long_enough(grid: Grid, halos: Mapping[int, int | None]) -> Grid:
-    """Chunks at least as long as the halos, and narrower along the other axes to make up."""
-    shape, longer = {axis: sum(sizes) for axis, sizes in grid.items()}, {}
-    for axis, reach in halos.items():
-        if reach != 0:
-            least = shape[axis] if reach is None else min(reach, shape[axis])
-            longer[axis] = ensure_minimum_chunksize(least, grid[axis])
-    if all(max(sizes) <= 2 * max(grid[axis]) for axis, sizes in longer.items()):
-        return grid | longer
-    chunks = normalize_chunks(
-        tuple(longer.get(axis, "auto") for axis in grid),
-        tuple(shape.values()),
-        limit=math.prod(map(max, grid.values())),
-        dtype=np.uint8,  # so that the limit counts elements
-        previous_chunks=tuple(grid.values()),
-    )
-    return dict(zip(grid, chunks, strict=True))
-
-
-def _cut(x: Lazy, grid: Grid) -> Lazy:
-    """In the grid's chunks along the axes that it spans, and in one chunk along the rest."""
-    changes = {}
-    for axis, n in enumerate(x.shape, -x.ndim):
-        sizes = grid[axis] if axis in grid and sum(grid[axis]) == n else (n,)
-        if max(len(sizes), x.numblocks[axis]) > 1:
-            changes[axis + x.ndim] = sizes
-    return x.rechunk(changes) if changes else x
 
 
 def _with_margins(x: Lazy, margins: Mapping[int, int]) -> Lazy:

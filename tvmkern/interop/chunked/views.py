@@ -12,11 +12,14 @@ from .blocks import Lazy, without_empty_chunks
 def evaluate(call: Call, node: Node, x: Lazy) -> list[Lazy]:
     match node.op:
         case "slice":
-            (axis,), start = node.axes, node.options["start"]
-            places = slice(start, start + node.options["length"])
+            (axis,), start, step = node.axes, node.options["start"], node.options["step"]
+            stop = start + node.outputs[0].shape[axis] * step
+            places = slice(start, stop if stop >= 0 else None, step)
             return [without_empty_chunks(x[(slice(None),) * axis + (places,)])]
         case "squeeze":
             return [x.squeeze(node.axes) if node.axes else x]
+        case "leading":
+            return [x[None].swapaxes(0, node.axes[0] + 1) if node.axes else x[None]]
         case "flatten":
             return [flattened(x)]
     assert node.op == "interleaved"

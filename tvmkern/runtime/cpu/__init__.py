@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import system
 from ...language import dtypes
 from ...store.module import SCRATCH_ALIGNMENT, Launches
 from ..backend import Backend, Program
@@ -44,7 +45,7 @@ class Cpu(Backend):
 
     def __init__(self) -> None:
         self.targets, self.units = hardware.targets(), hardware.thread_count()
-        self.name = hardware.name()
+        self.name = system.processor_name()
         # Not one a thread: a signal handler or a finaliser may call in the middle of a call.
         self._idle: list[_Workspace] = []
 
@@ -68,7 +69,7 @@ class Cpu(Backend):
             steps.append((function, layout.pack, gather, tail, launch.tasks, launch.workers))
         idle, scratch_bytes = self._idle, launches.scratch_bytes
 
-        def program(addresses: list[int], stream: int) -> bool:
+        def program(addresses: list[int], stream: int) -> int:
             try:
                 workspace = idle.pop()
             except IndexError:
@@ -84,7 +85,7 @@ class Cpu(Backend):
                     threads.share(function, arguments, tasks, workers)
                 else:
                     function(arguments, 0, tasks, 0)
-            raised = watch and flag.value != 0
+            raised = watch and flag.value
             idle.append(workspace)
             return raised
 

@@ -5,7 +5,6 @@ They sleep when idle, and work under the affinity mask of the thread that they h
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ from contextvars import ContextVar
 from functools import partial
 from queue import SimpleQueue
 
+from ... import system
 from . import hardware
 from .image import EntryPoint
 
@@ -41,18 +41,18 @@ class _Helpers:
         return min(self._count, count)
 
     def _serve(self) -> None:
-        own = hardware.allowed_cpus()
+        own = system.allowed_cpus()
         while True:
             cpus, job = self.jobs.get()
             with suppress(OSError):  # with a mask that it may not take, it sits the job out
                 if cpus != own:
-                    os.sched_setaffinity(0, cpus)
+                    system.move_thread_to(cpus)
                     own = cpus
                 job()
 
 
 _helpers = _Helpers()
-os.register_at_fork(after_in_child=_helpers.__init__)  # type: ignore[misc]
+system.after_fork(_helpers.__init__)  # type: ignore[misc]
 
 
 @contextmanager
@@ -65,12 +65,17 @@ def alone() -> Iterator[None]:
         _alone.reset(token)
 
 
+def reserve(workers: int) -> None:
+    """Have helpers ready for several threads that will each `share` their work."""
+    _helpers.hire(min(workers, hardware.thread_count(system.allowed_cpus())) - 1)
+
+
 def share(function: EntryPoint, arguments: bytes, tasks: int, workers: int) -> None:
     """Run the tasks on this thread and up to `workers - 1` helpers.
 
     Whoever is free takes the next range, so the caller never waits for a helper that has not begun.
     """
-    cpus = hardware.allowed_cpus()
+    cpus = system.allowed_cpus()
     helpers = 0 if _alone.get() else _helpers.hire(min(workers, hardware.thread_count(cpus)) - 1)
     if not helpers:
         function(arguments, 0, tasks, 0)

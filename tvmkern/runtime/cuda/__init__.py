@@ -19,16 +19,18 @@ from ...language import dtypes
 from ...store.module import Launch, Launches, Module
 from ...store.targets import Target
 from .. import streams
-from ..backend import Backend, Program
+from ..backend import SIDE_STREAMS, Backend, Block, Program, side_stream
 from ..background import Background
-from ..layout import address_of
 from ..pool import Pool, PooledBlock
+from . import copies
 from .driver import UPDATE_OR_REBUILD, Driver, LaunchConfig
+from .graphs import Graphs
 
 _MULTIPROCESSORS, _MAJOR, _MINOR = 16, 75, 76
 _MAX_ARGUMENTS = 128
 _OLDEST = 50
 _SLEEPING_UNTIMED = 1 | 2
+_NON_BLOCKING, _DEVICE_ORDINAL = 1, 9
 
 
 def discover() -> list[Backend]:
@@ -58,7 +60,7 @@ class _Arguments(threading.local):
 
 
 class Cuda(Backend):
-    kind, dtypes = "cuda", dtypes.ALL
+    kind, dtypes, overlaps_copies = "cuda", dtypes.ALL, True
 
     def __init__(self, driver: Driver, index: int) -> None:
         self._driver, self.index = driver, index
@@ -79,9 +81,12 @@ class Cuda(Backend):
         self.targets = tuple(
             Target("cuda", f"sm_{n}") for n in range(10 * major + minor, _OLDEST - 1, -1)
         )
-        memory = driver.get(c_size_t, "cuDeviceTotalMem_v2", self._device)
-        self._pool = Pool(self._allocate, self._free, memory // 8)
-        self.allocate = self._pool.take  # type: ignore[method-assign]  # one call fewer
+        self.capacity = driver.get(c_size_t, "cuDeviceTotalMem_v2", self._device)
+        self._pool = Pool(self._allocate, self._free, self.capacity // 8)
+        self._graphs, self._copies = (
+            Graphs(driver, self._current, self._pool),
+            copies.Copies(driver),
+        )
         self._modules: dict[Module, c_void_p] = {}
         self._flags: list[ctypes.c_uint32] = []
         self._arguments, self._background = _Arguments(), Background()
@@ -120,6 +125,8 @@ class Cuda(Backend):
 
     def current_stream(self) -> int:
         """PyTorch's or CuPy's current stream, if the caller has switched to one."""
+        if side := side_stream.get():
+            return self._side_streams[side]
         torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
         stream: int = 0
         if torch and torch.cuda._initialized:
@@ -128,7 +135,21 @@ class Cuda(Backend):
             stream = cupy.cuda.get_current_stream(self.index).ptr
         return stream and streams.numbered(stream)
 
+    def card_holding(self, address: int) -> int:
+        """The index of the device whose memory that is."""
+        return self._driver.get(c_int, "cuPointerGetAttribute", _DEVICE_ORDINAL, c_uint64(address))
+
+    def is_capturing(self, stream: int) -> bool:
+        return self._graphs.capturing(stream) is not None
+
+    def keep_for_replays(self, owner: object, stream: int) -> bool:
+        if graph := self._graphs.capturing(stream):
+            graph.held[id(owner)] = owner
+        return graph is not None
+
     def keep_alive(self, owner: object, stream: int) -> None:
+        if self.keep_for_replays(owner, stream):
+            return
         with self._current() as driver:
             event = c_void_p(driver.get(c_void_p, "cuEventCreate", _SLEEPING_UNTIMED))
             driver.call("cuEventRecord", event, c_void_p(stream))
@@ -144,33 +165,52 @@ class Cuda(Backend):
             driver.call("cuEventDestroy_v2", event)
 
     def allocate(self, nbytes: int, stream: int) -> PooledBlock:
+        if stream and (graph := self._graphs.capturing(stream)):
+            return graph.pool.take(nbytes, stream)
         return self._pool.take(nbytes, stream)
 
     def _allocate(self, nbytes: int) -> int:
-        with self._current() as driver:
+        self._graphs.forget_ended()
+        with self._current() as driver, driver.beside_captures():
             return driver.get(c_uint64, "cuMemAlloc_v2", c_size_t(nbytes))
 
     def _free(self, address: int) -> None:
         with self._current() as driver, driver.beside_captures():
             driver.call("cuMemFree_v2", c_uint64(address))
 
-    def _copy(self, name: str, to: int, source: int, nbytes: int, stream: int) -> None:
+    @cached_property
+    def _side_streams(self) -> list[int]:
+        """The first is for copies that are made at once, while the caller's stream is captured."""
         with self._current() as driver:
-            driver.call(name, c_uint64(to), c_uint64(source), c_size_t(nbytes), c_void_p(stream))
-            driver.call("cuStreamSynchronize", c_void_p(stream))
+            count = 1 + SIDE_STREAMS
+            return [driver.get(c_void_p, "cuStreamCreate", _NON_BLOCKING) for _ in range(count)]
+
+    def constant(self, host: np.ndarray[Any, Any], stream: int) -> Block:
+        if not self.is_capturing(stream):
+            return super().constant(host, stream)
+        with self._current() as driver, driver.beside_captures():
+            return super().constant(host, self._side_streams[0])
 
     def upload(self, address: int, host: np.ndarray[Any, Any], stream: int) -> None:
-        self._copy("cuMemcpyHtoDAsync_v2", address, address_of(host), host.nbytes, stream)
+        """A graph gets a copy of what the array holds now."""
+        with self._current() as driver:
+            if self.is_capturing(stream):
+                self.keep_for_replays(kept := self.constant(host, stream), stream)
+                copies.enqueue(driver, "DtoD", address, kept.address, host.nbytes, stream)
+            else:
+                self._copies.copy(address, host, stream, to_host=False)
 
     def download(self, host: np.ndarray[Any, Any], address: int, stream: int) -> None:
-        self._copy("cuMemcpyDtoHAsync_v2", address_of(host), address, host.nbytes, stream)
+        streams.refuse_download(self, stream)
+        with self._current():
+            self._copies.copy(address, host, stream, to_host=True)
 
     def synchronize(self) -> None:
         with self._current() as driver:
             driver.call("cuCtxSynchronize")
 
     def _function(self, module: Module, entry: str) -> c_void_p:
-        with self._current() as driver:
+        with self._current() as driver, driver.beside_captures():
             if module not in self._modules:
                 self._modules[module] = driver.load(images(module))
             return c_void_p(
@@ -203,7 +243,7 @@ class Cuda(Backend):
 
     def bind(self, launches: Launches, watch: bool) -> Program:
         steps = [self._step(launches.module, launch) for launch in launches.launches]
-        arguments, scratch_bytes, take = self._arguments, launches.scratch_bytes, self._pool.take
+        arguments, scratch_bytes, take = self._arguments, launches.scratch_bytes, self.allocate
         launch, unread_flag = self._driver.library.cuLaunchKernelEx, self._unread_flag.address
 
         def enqueue(addresses: list[int], stream: int, flag: int = unread_flag) -> bool:
@@ -218,13 +258,13 @@ class Cuda(Backend):
                     self._launch_in_context(config, function, table)
             return False
 
-        def enqueue_and_watch(addresses: list[int], stream: int) -> bool:
+        def enqueue_and_watch(addresses: list[int], stream: int) -> int:
             flag = self._take_flag()
             flag.value = 0
             enqueue(addresses, stream, ctypes.addressof(flag))
             with self._current() as driver:
                 driver.call("cuStreamSynchronize", c_void_p(stream))
-            raised = flag.value != 0
+            raised = flag.value
             self._flags.append(flag)
             return raised
 

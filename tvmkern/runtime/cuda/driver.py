@@ -8,13 +8,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ... import system
 from ..._errors import DeviceError
 
 _OUT_OF_MEMORY, _NO_BINARY = 2, 209
 _RELAXED_CAPTURE = 2
 _TOO_NEW = (200, 218, 222)
 """How a driver refuses machine code and PTX from a later CUDA than its own."""
-UPDATE_OR_REBUILD = "update NVIDIA's driver, or compile with CUDA 12: pip install 'tvmkern[cuda]'"
+_INSTALL = system.command_line(["pip", "install", "tvmkern[cuda]"])
+UPDATE_OR_REBUILD = f"update NVIDIA's driver, or compile with CUDA 12: {_INSTALL}"
 
 
 class LaunchConfig(ctypes.Structure):
@@ -31,9 +33,11 @@ class LaunchConfig(ctypes.Structure):
 class Driver:
     def __init__(self) -> None:
         try:
-            self.library = ctypes.CDLL("libcuda.so.1")
+            self.library = ctypes.CDLL(system.CUDA_DRIVER)
         except OSError:
-            raise DeviceError("libcuda.so.1 was not found; install NVIDIA's driver") from None
+            raise DeviceError(
+                f"{system.CUDA_DRIVER} was not found; install NVIDIA's driver"
+            ) from None
         if not hasattr(self.library, "cuLaunchKernelEx"):
             raise DeviceError("NVIDIA's driver is older than CUDA 11.8; update it to 525 or later")
         self._process = os.getpid()

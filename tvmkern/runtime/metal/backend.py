@@ -26,7 +26,7 @@ class Metal(Backend):
     units = 16  # Metal does not tell how many cores a GPU has
 
     def __init__(self, driver: Driver, name: str) -> None:
-        self._driver, self.name = driver, name
+        self._driver, self.name, self.capacity = driver, name, driver.memory
         self._buffers: dict[int, Buffer] = {}
         self._numbers = count(1)
         self._pool = Pool(self._allocate, self._free, driver.memory // 8)
@@ -89,12 +89,12 @@ class Metal(Backend):
                 self._driver.launch(function, buffers, [*integers, *offsets, *grid], written)
             return False
 
-        def enqueue_and_watch(addresses: list[int], stream: int) -> bool:
+        def enqueue_and_watch(addresses: list[int], stream: int) -> int:
             flag = np.zeros(4, np.uint8)
             with self._driver.lock:
                 self.upload(self._flag.address, flag, stream)
                 enqueue(addresses, stream)
                 self.download(flag, self._flag.address, stream)
-            return bool(flag.any())
+            return int(flag.view(np.uint32)[0])
 
         return enqueue_and_watch if watch else enqueue

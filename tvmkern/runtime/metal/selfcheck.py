@@ -54,7 +54,7 @@ def run(backend: Backend) -> None:
     for topic, kernel, values, answer, symbols in _questions():
         x, wanted = np.array(values, kernel.dtype), np.array(answer, kernel.result)
         problem = {"batch": 1, "outer": 1, "n": x.size, "inner": 1, "units": backend.units}
-        problem |= {"x.skew": 0, "out.skew": 0, **symbols}
+        problem |= {"x.stride1": 1, "x.skew": 0, "out.skew": 0, **symbols}
         try:
             source, out = context.upload(x), context.empty(layout_of(wanted))
             launches = loading.find(kernel, backend)[0].plan(problem)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-import os
 
+from ... import system
 from ..._errors import DeviceError
 from ..backend import Backend
+
+_INSTALL = system.command_line(["pip", "install", "tvmkern[vulkan]"])
 
 
 def _exit_past_the_driver() -> None:
@@ -26,12 +28,8 @@ def discover() -> list[Backend]:
         from .device import Vulkan
         from .hardware import usable_hardware
     except ImportError as error:
-        raise DeviceError(
-            f"the package {error.name} is not installed; run: pip install 'tvmkern[vulkan]'"
-        ) from None
+        raise DeviceError(f"the package {error.name} is not installed; run: {_INSTALL}") from None
     except OSError:
-        raise DeviceError(
-            "the Vulkan loader, libvulkan, was not found; install it (Debian: libvulkan1)"
-        ) from None
-    os.register_at_fork(after_in_child=_exit_past_the_driver)
+        raise DeviceError(system.NO_VULKAN_LOADER) from None
+    system.after_fork(_exit_past_the_driver)
     return [Vulkan(hardware, index) for index, hardware in enumerate(usable_hardware())]

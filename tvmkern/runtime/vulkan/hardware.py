@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import vulkan as vk
-from vulkan import ffi
+from vulkan import ffi, lib
 
 from ..._errors import DeviceError
 from ...language import dtypes
@@ -52,6 +53,8 @@ class Hardware(NamedTuple):
     limits: Limits
     units: int
     queue_family: int
+    transfer_queues: tuple[tuple[int, int], ...]
+    """The family and index of up to two queues that only copy, on engines of their own."""
     max_allocations: int
     max_buffer_bytes: int
 
@@ -70,17 +73,19 @@ class Hardware(NamedTuple):
         return tuple(name for name in dtypes.ALL if self.features.issuperset(needs[name]))
 
     def open(self) -> Any:
-        """A logical device with one queue, and with its features turned on."""
+        """A logical device with its queues, and with its features turned on."""
         structures = _feature_structures()
         for holder, name in _feature_fields(structures):
             setattr(holder, name, name in self.features)
-        queue = vk.VkDeviceQueueCreateInfo(
-            queueFamilyIndex=self.queue_family, pQueuePriorities=[1.0]
-        )
+        families = Counter([self.queue_family, *(family for family, _ in self.transfer_queues)])
+        queues = [
+            vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, pQueuePriorities=[1.0] * count)
+            for family, count in families.items()
+        ]
         # A device that has this extension may be opened only with it.
         subset = [*_extensions("Device", self.handle) & {"VK_KHR_portability_subset"}]
         info = vk.VkDeviceCreateInfo(
-            pQueueCreateInfos=[queue], ppEnabledExtensionNames=subset or None
+            pQueueCreateInfos=queues, ppEnabledExtensionNames=subset or None
         )
         return get("VkDevice", "vkCreateDevice", self.handle, chain(info, *structures), None)
 
@@ -134,6 +139,7 @@ def _describe(handle: Any) -> Hardware:
     else:
         older = _properties(handle, vk.VkPhysicalDeviceMaintenance3Properties())
         largest = older.maxMemoryAllocationSize
+    families = listed("VkQueueFamilyProperties", "vkGetPhysicalDeviceQueueFamilyProperties", handle)
     hardware = Hardware(
         handle,
         name,
@@ -141,7 +147,8 @@ def _describe(handle: Any) -> Hardware:
         features,
         Limits(_subgroup(handle, extensions), limits.maxComputeSharedMemorySize, threads),
         _units(handle, extensions) or _ESTIMATED_UNITS.get(basic.deviceType, 8),
-        _queue_family(handle, name),
+        _queue_family(families, name),
+        transfer_queues(families),
         limits.maxMemoryAllocationCount,
         largest,
     )
@@ -206,8 +213,15 @@ def _units(handle: Any, extensions: set[str]) -> int | None:
     return None
 
 
-def _queue_family(handle: Any, name: str) -> int:
-    families = listed("VkQueueFamilyProperties", "vkGetPhysicalDeviceQueueFamilyProperties", handle)
+def transfer_queues(families: Any) -> tuple[tuple[int, int], ...]:
+    harmless = vk.VK_QUEUE_SPARSE_BINDING_BIT | lib.VK_QUEUE_PROTECTED_BIT
+    for index, family in enumerate(families):
+        if family.queueFlags & ~harmless == vk.VK_QUEUE_TRANSFER_BIT:
+            return tuple((index, queue) for queue in range(min(family.queueCount, 2)))
+    return ()
+
+
+def _queue_family(families: Any, name: str) -> int:
     for index, family in enumerate(families):
         if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT:
             return index

@@ -47,6 +47,7 @@ class Memory:
 
     def __init__(self, device: Any, hardware: Hardware) -> None:
         self._device, self._max_buffer_bytes = device, hardware.max_buffer_bytes
+        self._families = [*{hardware.queue_family, *(each for each, _ in hardware.transfer_queues)}]
         known = get(
             "VkPhysicalDeviceMemoryProperties",
             "vkGetPhysicalDeviceMemoryProperties",
@@ -71,7 +72,12 @@ class Memory:
                 f"{size} bytes exceed the Vulkan device's largest buffer, {self._max_buffer_bytes}"
             )
         device = self._device
-        handle = create("Buffer", device, size=size, usage=_USAGE)
+        shared = {
+            "sharingMode": vk.VK_SHARING_MODE_CONCURRENT,
+            "pQueueFamilyIndices": self._families,
+        }
+        sharing = shared if len(self._families) > 1 else {}
+        handle = create("Buffer", device, size=size, usage=_USAGE, **sharing)
         try:
             needs = get("VkMemoryRequirements", "vkGetBufferMemoryRequirements", device, handle)
             memory = self._back(needs, choices)

@@ -9,12 +9,12 @@ from typing import Any
 import vulkan as vk
 from vulkan import ffi, lib
 
-from ...store.module import Launches, Module, Pointer
+from ...store.module import Launch, Launches, Module, Pointer
 from .driver import call, create, get
-from .queue import SLOT_BYTES, Queue, Recorder, barrier
+from .queue import LAUNCH_BYTES, SLOT_BYTES, Queue, Recorder, barrier
 
-_LAUNCH_BYTES = 512
-"""For each launch's arguments: a multiple of every device's alignment for uniform buffers."""
+_ALIGNMENT = 256
+"""Of each launch's arguments: a multiple of what every device asks of a uniform buffer."""
 _MAX_GROUPS = 65535
 """What every device allows in each dimension of a grid."""
 _UNIFORM = vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC
@@ -27,6 +27,10 @@ def grid(tasks: int) -> tuple[int, int, int]:
     return -(-tasks // rows), rows, 1
 
 
+def _room(launch: Launch) -> int:
+    return -(-8 * (1 + len(launch.arguments)) // _ALIGNMENT) * _ALIGNMENT
+
+
 def packer(launches: Launches) -> Callable[[list[int]], bytes]:
     """Turns a call's addresses into the arguments of all its launches."""
     words: list[int] = []
@@ -37,7 +41,7 @@ def packer(launches: Launches) -> Callable[[list[int]], bytes]:
         pointers += [(len(words) + i, *a) for i, a in enumerate(own) if isinstance(a, Pointer)]
         words += [0 if isinstance(a, Pointer) else a for a in own]
         layout += "".join("Q" if isinstance(a, Pointer) else "q" for a in own)
-        layout += f"{_LAUNCH_BYTES - 8 * len(own)}x"
+        layout += f"{_room(launch) - 8 * len(own)}x"
     pack = struct.Struct(layout).pack
     assert struct.calcsize(layout) <= SLOT_BYTES
 
@@ -64,7 +68,7 @@ class Pipelines:
         pool = create("DescriptorPool", device, maxSets=1, pPoolSizes=sizes)
         wanted = vk.VkDescriptorSetAllocateInfo(descriptorPool=pool, pSetLayouts=layouts)
         self._set = get("VkDescriptorSet", "vkAllocateDescriptorSets", device, wanted)
-        window = vk.VkDescriptorBufferInfo(buffer=queue.arguments.handle, range=_LAUNCH_BYTES)
+        window = vk.VkDescriptorBufferInfo(buffer=queue.arguments.handle, range=LAUNCH_BYTES)
         write = vk.VkWriteDescriptorSet(dstSet=self._set, pBufferInfo=[window], **one)
         call("vkUpdateDescriptorSets", device, 1, write, 0, None)
 
@@ -72,15 +76,16 @@ class Pipelines:
         """With `to_host`, the host may read what the launches wrote once they have ended."""
         with self._queue.lock:
             steps = [
-                (self._pipeline(launches.module, launch.entry), grid(launch.tasks))
+                (self._pipeline(launches.module, launch.entry), grid(launch.tasks), _room(launch))
                 for launch in launches.launches
             ]
         binding = (_BIND_POINT, self._layout, 0, 1, ffi.new("VkDescriptorSet*", self._set), 1)
 
         def record(commands: Any, start: int) -> None:
-            for index, (pipeline, groups) in enumerate(steps):
+            for index, (pipeline, groups, room) in enumerate(steps):
                 lib.vkCmdBindPipeline(commands, _BIND_POINT, pipeline)
-                lib.vkCmdBindDescriptorSets(commands, *binding, [start + index * _LAUNCH_BYTES])
+                lib.vkCmdBindDescriptorSets(commands, *binding, [start])
+                start += room
                 lib.vkCmdDispatch(commands, *groups)
                 barrier(commands, to_host=to_host and index == len(steps) - 1)
 

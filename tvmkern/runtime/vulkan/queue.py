@@ -1,9 +1,8 @@
-"""A device's one queue, fed from a ring of command buffers."""
+"""One of a device's queues, fed from a ring of command buffers."""
 
 from __future__ import annotations
 
 import atexit
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from typing import Any, NoReturn
 import vulkan as vk
 from vulkan import ffi, lib
 
+from ... import system
 from ..._errors import DeviceError
 from .driver import call, chain, check, create, get
 from .memory import DEVICE_LOCAL, MAPPED, Memory
@@ -19,6 +19,8 @@ from .memory import DEVICE_LOCAL, MAPPED, Memory
 SLOTS = 32
 SLOT_BYTES = 16384
 """Room for the arguments of one submission's launches."""
+LAUNCH_BYTES = 2048
+"""The most that one launch's arguments take. Each is shown a window of that size."""
 
 Recorder = Callable[[Any, int], None]
 """Records into a command buffer, given the offset of its slot in `Queue.arguments`."""
@@ -33,6 +35,10 @@ _TO_DEVICE = vk.VkMemoryBarrier(srcAccessMask=_WRITES, dstAccessMask=_ACCESSES)
 _TO_HOST = vk.VkMemoryBarrier(
     srcAccessMask=_WRITES, dstAccessMask=_ACCESSES | vk.VK_ACCESS_HOST_READ_BIT
 )
+_COPIED = vk.VkMemoryBarrier(
+    srcAccessMask=vk.VK_ACCESS_TRANSFER_WRITE_BIT,
+    dstAccessMask=vk.VK_ACCESS_MEMORY_READ_BIT | vk.VK_ACCESS_MEMORY_WRITE_BIT,
+)
 _BARRIERS = {
     False: (_STAGES, _STAGES, 0, 1, ffi.addressof(_TO_DEVICE)),
     True: (_STAGES, _STAGES | vk.VK_PIPELINE_STAGE_HOST_BIT, 0, 1, ffi.addressof(_TO_HOST)),
@@ -42,6 +48,15 @@ _BARRIERS = {
 def barrier(commands: Any, *, to_host: bool = False) -> None:
     """Make what was written so far visible to all later commands, in later submissions too."""
     lib.vkCmdPipelineBarrier(commands, *_BARRIERS[to_host], 0, ffi.NULL, 0, ffi.NULL)
+
+
+def transfer_barrier(commands: Any) -> None:
+    """The same for a queue that only copies, and so knows no other stage but the host."""
+    stage = vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+    stages = stage, stage | vk.VK_PIPELINE_STAGE_HOST_BIT
+    lib.vkCmdPipelineBarrier(
+        commands, *stages, 0, 1, ffi.addressof(_COPIED), 0, ffi.NULL, 0, ffi.NULL
+    )
 
 
 class _Forked:
@@ -56,13 +71,16 @@ class _Forked:
 class Queue:
     """Submissions are numbered from 1, and a timeline semaphore counts those that have ended."""
 
-    def __init__(self, device: Any, family: int, memory: Memory, polls: bool) -> None:
+    def __init__(self, device: Any, place: tuple[int, int], memory: Memory, polls: bool) -> None:
+        """From its family and its index there."""
         self.lock: Any = threading.RLock()
         """Held for every call to the device, except to wait."""
-        self._device, self._queue = device, get("VkQueue", "vkGetDeviceQueue", device, family, 0)
-        self.arguments = memory.buffer(SLOTS * SLOT_BYTES, MAPPED | DEVICE_LOCAL, MAPPED)
+        self._device, self._queue = device, get("VkQueue", "vkGetDeviceQueue", device, *place)
+        self.arguments = memory.buffer(
+            SLOTS * SLOT_BYTES + LAUNCH_BYTES, MAPPED | DEVICE_LOCAL, MAPPED
+        )
         resettable = vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT
-        pool = create("CommandPool", device, flags=resettable, queueFamilyIndex=family)
+        pool = create("CommandPool", device, flags=resettable, queueFamilyIndex=place[0])
         self._commands = ffi.new("VkCommandBuffer[]", SLOTS)
         wanted = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=SLOTS)
         call("vkAllocateCommandBuffers", device, wanted, self._commands)
@@ -82,7 +100,7 @@ class Queue:
             commandBufferCount=1, signalSemaphoreCount=1, pSignalSemaphores=self._semaphore
         )
         self._submission_address = ffi.addressof(chain(self._submission, self._signal))
-        os.register_at_fork(after_in_child=self._after_fork)
+        system.after_fork(self._after_fork)
         atexit.register(self._at_exit)
 
     def submit(self, record: Recorder, arguments: bytes = b"") -> int:

@@ -1,60 +1,49 @@
-"""Copies between the host and device-local memory, through a buffer that both can reach."""
+"""The staging buffers, between the host and device-local memory."""
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from vulkan import ffi, lib
 
+from .. import staging
+from ..layout import address_of
+from ..staging import HALF_BYTES
 from .memory import CACHED, MAPPED, Memory
-from .queue import Queue, barrier
-
-PIECE_BYTES = 4 << 20
+from .queue import Queue, barrier, transfer_barrier
 
 
-class Staging:
-    """The buffer has two halves: the host copies one piece while the device copies another."""
+class Staging(staging.Staging):
+    """It copies on `queue`. The `main` queue's lock guards the memory."""
 
-    def __init__(self, queue: Queue, memory: Memory) -> None:
-        self._queue, self._memory = queue, memory
-        self._buffer = memory.buffer(2 * PIECE_BYTES, MAPPED | CACHED, MAPPED)
-        self._halves = np.frombuffer(self._buffer.mapped, np.uint8).reshape(2, PIECE_BYTES)
-        self._last_use, self._half = [0, 0], 0
+    def __init__(self, queue: Queue, main: Queue, memory: Memory) -> None:
+        self._queue, self._main, self._memory = queue, main, memory
+        self._buffer = memory.buffer(2 * HALF_BYTES, MAPPED | CACHED, MAPPED)
+        self._last_use, self._in_use = [0, 0], threading.Lock()
+        super().__init__(address_of(np.frombuffer(self._buffer.mapped, np.uint8)))
 
-    def upload(self, address: int, host: np.ndarray[Any, Any]) -> None:
-        with self._queue.lock:
-            for start in range(0, host.size, PIECE_BYTES):
-                piece, half = host[start : start + PIECE_BYTES], self._other_half()
-                self._ready(half)[: piece.size] = piece
-                self._copy(half, address + start, piece.size, to_host=False)
+    @contextmanager
+    def in_turn(self) -> Iterator[Staging]:
+        """For a side stream's copy, which has ended afterwards. The host's waits order it among
+        the main queue's work, and a submission sees all that ended before it."""
+        with self._in_use:
+            try:
+                yield self
+            finally:
+                self._queue.wait(max(self._last_use))
 
-    def download(self, host: np.ndarray[Any, Any], address: int) -> None:
-        def request(start: int) -> int:
-            half = self._other_half()
-            if start < host.size:
-                self._copy(half, address + start, min(host.size - start, PIECE_BYTES), to_host=True)
-            return half
-
-        with self._queue.lock:
-            following = request(0)
-            for start in range(0, host.size, PIECE_BYTES):
-                half, following = following, request(start + PIECE_BYTES)
-                piece = host[start : start + PIECE_BYTES]
-                piece[:] = self._ready(half)[: piece.size]
-
-    def _other_half(self) -> int:
-        self._half ^= 1
-        return self._half
-
-    def _ready(self, half: int) -> Any:
+    def _wait(self, half: int) -> None:
         self._queue.wait(self._last_use[half])
-        return self._halves[half]
 
     def _copy(self, half: int, address: int, nbytes: int, *, to_host: bool) -> None:
-        resident = self._memory.holding(address)
+        with self._main.lock:
+            resident = self._memory.holding(address)
         ends = (
-            (self._buffer.handle, half * PIECE_BYTES),
+            (self._buffer.handle, half * HALF_BYTES),
             (resident.handle, address - resident.address),
         )
         (source, source_offset), (target, target_offset) = ends[::-1] if to_host else ends
@@ -62,6 +51,9 @@ class Staging:
         def record(commands: Any, _: int) -> None:
             region = ffi.new("VkBufferCopy*", (source_offset, target_offset, nbytes))
             lib.vkCmdCopyBuffer(commands, source, target, 1, region)
-            barrier(commands, to_host=to_host)
+            if self._queue is self._main:
+                barrier(commands, to_host=to_host)
+            else:
+                transfer_barrier(commands)
 
         self._last_use[half] = self._queue.submit(record)

@@ -1,0 +1,1 @@
+"""NumPy's optional arguments: masks, edges, weights and density."""

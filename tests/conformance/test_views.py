@@ -1,0 +1,146 @@
+"""Reductions read large views where they lie."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import tvmkern as tk
+from tvmkern.interop import pieces
+from tvmkern.planning import strided
+
+from . import data
+from .harness import check, only_on, put
+from .test_bounds import against_a_guard_page
+
+# The shape of the memory, the view, and the axes to reduce it over.
+VIEWS = {
+    "cropped": ((301, 811), lambda x: x[3:, 200:], [1, 0, None]),
+    "cropped long rows": ((3, 70_001), lambda x: x[:, 5:], [1, None]),
+    "cropped by whole vectors": ((2, 301, 512), lambda x: x[:, :, 128:], [1, (0, 1)]),
+    "every other row": ((401, 513), lambda x: x[::2], [1, 0, None]),
+    "every other column": ((211, 1023), lambda x: x[:, ::2], [1, 0]),
+    "every third column": ((211, 1501), lambda x: x[:, ::3], [1, 0, None]),
+    "one long stepped line": ((540_001,), lambda x: x[::2], [0]),
+    "one colour": ((301, 307, 3), lambda x: x[..., 2], [1, 0, None]),
+    "cropped colours": ((61, 907, 3), lambda x: x[1:, 7:], [(0, 1), 2, None]),
+    "three of four colours": ((30_001, 4), lambda x: x[:, 1:], [1, 0, None]),
+    "cropped cube": ((11, 71, 211), lambda x: x[1:, 2:, 3:], [2, 1, 0, (0, 1), (0, 2), None]),
+    "broadcast rows": ((701,), lambda x: np.broadcast_to(x, (131, 701)), [1, 0, None]),
+    "broadcast columns": ((701, 1), lambda x: np.broadcast_to(x, (701, 131)), [1, 0]),
+    "short windows": ((20_001,), lambda x: sliding_window_view(x, 5), [1, 0]),
+    "long windows": ((1001,), lambda x: sliding_window_view(x, 301), [1, None]),
+    "boxes": ((101, 103), lambda x: sliding_window_view(x, (3, 5)), [(2, 3), (0, 1)]),
+    "turned and cropped": ((301, 811), lambda x: x[:, 200:].T, [1, 0]),
+}
+BACKWARDS = {
+    "reversed": ((301, 311), lambda x: x[::-1, ::-1], [1, 0, None]),
+    "mirrored": ((211, 512), lambda x: x[:, ::-1], [1, 0]),
+    "mirrored and stepped": ((211, 1501), lambda x: x[:, ::-3], [1, 0, None]),
+}
+CALLS = [("sum", "float32"), ("argmax", "float32"), ("var", "float32"), ("argmin", "uint8")]
+
+
+@pytest.fixture
+def many_launches(monkeypatch):
+    """These small cubes then take a launch for each plane, as large ones do."""
+    monkeypatch.setattr(strided, "LEAST_IN_LAUNCH", {"cpu": 1, "gpu": 1})
+
+
+def axes_for(name, axes):
+    return [axis for axis in axes if not (name.startswith("arg") and isinstance(axis, tuple))]
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(("name", "dtype"), CALLS)
+def test_the_result_is_the_references(device, many_launches, name, dtype):
+    for shape, view, axes in (VIEWS | BACKWARDS).values():
+        for at_end in (False, True) if device.kind == "cpu" else (False,):
+            x = view(against_a_guard_page(data.noise(shape, dtype), at_end))
+            for axis in axes_for(name, axes):
+                check(device, name, x, axis)
+
+
+@pytest.mark.parametrize("name", ["max", "minmax"])
+@pytest.mark.parametrize("order", ["<", ">"])
+def test_an_extreme_reads_what_a_view_repeats_once(device, name, order):
+    only_on(device, "cpu")
+    rising = np.arange(101 * 103, dtype=f"{order}f4")  # so the extremes lie at the very ends
+    boxes = sliding_window_view(rising.reshape(101, 103), (3, 5))
+    windows, repeated = (
+        sliding_window_view(rising, 31),
+        np.broadcast_to(rising, (3, 5, rising.size)),
+    )
+    for x, axes in [
+        (windows, [None]),
+        (windows[::-1, ::-1], [None]),
+        (windows[::-1], [None]),
+        (windows[::2], [None]),
+        (boxes, [None, (0, 2), (1, 3), (0, 3), (0, 1, 2)]),
+        (repeated, [None, 0, (0, 1), (1, 2)]),
+    ]:
+        for axis in axes:
+            check(device, name, x, axis)
+    plan = tk.explain(tk.max, sliding_window_view(np.zeros(10_001, np.float32), 31))
+    assert plan.flops == 10_001
+
+
+@pytest.mark.parametrize(("name", "dtype"), [*CALLS[:3], ("sum", "int16"), ("sum", "float64")])
+def test_swapped_bytes(device, many_launches, monkeypatch, name, dtype):
+    only_on(device, "cpu")
+    monkeypatch.setattr(pieces, "CLEANED_BYTES", 1 << 12)
+    dense = [(shape, lambda x: x, [0, 1, None]) for shape in [(301, 811), (30_001, 3), (3, 70_001)]]
+    for shape, view, axes in [*dense, *VIEWS.values(), *BACKWARDS.values()]:
+        x = view(data.noise(shape, dtype).astype(np.dtype(dtype).newbyteorder()))
+        for axis in axes_for(name, axes):
+            check(device, name, x, axis)
+
+
+@pytest.mark.parametrize("name", ["sum", "argmax"])
+def test_nothing_is_copied(device, many_launches, name):
+    for label, (shape, view, axes) in (VIEWS | (BACKWARDS if device.kind == "cpu" else {})).items():
+        x = put(view(np.zeros(shape, np.float32)), device)
+        for axis in axes_for(name, axes):
+            if (label, axis) != ("cropped cube", None) or device.kind == "cpu":
+                assert "convert" not in str(tk.explain(getattr(tk, name), x, axis)), (label, axis)
+
+
+def test_the_first_of_equal_extremes_counts_through_the_view(device):
+    memory = np.zeros((300, 700), np.float32)
+    memory[[40, 40, 200], [650, 660, 300]] = 1
+    for view in (memory[5:, 200:], memory[::-1, 200:], memory[:, 200:].T, memory[:, ::-2]):
+        assert int(tk.argmax(put(view, device))) == np.argmax(view)
+
+
+def test_a_sliding_view_takes_no_memory(device):
+    only_on(device, "cpu")
+    x = sliding_window_view(np.arange(100_000, dtype=np.float32), 1001)
+    tk.max(x[:100], axis=1)
+    tracemalloc.start()
+    found = tk.max(x, axis=1)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert found.tolist() == [*range(1000, 100_000)]
+    assert peak < x.nbytes / 100
+
+
+@pytest.mark.parametrize("name", ["sum", "nanmax", "var"])
+def test_alternate_axes_of_many(device, name):
+    x = data.noise((2,) * 16, "float32")
+    for first in (0, 1):
+        check(device, name, x, tuple(range(first, 16, 2)))
+
+
+@pytest.mark.parametrize(
+    ("name", "args"), [("moving_min", (5, 1)), ("cumsum", (2,)), ("sum", (2,))]
+)
+def test_what_must_be_repacked_takes_bounded_memory(device, name, args):
+    only_on(device, "cpu")
+    x = data.noise((300, 1001, 40), "float32")[1:, ::-2, 3:]
+    (found,) = check(device, name, x, *args)
+    tracemalloc.start()
+    getattr(tk, name)(x, *args)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak - found.nbytes < x.nbytes / 20 + (16 << 20) < x.nbytes

@@ -1,0 +1,1 @@
+"""The elementwise forms, traced and on `tk.Array`, against NumPy."""

@@ -1,0 +1,1 @@
+"""Kernels that users write, against their plain functions on each line."""

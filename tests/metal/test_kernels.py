@@ -1,0 +1,22 @@
+"""A sample of users' kernels, through the real backend and the generated source."""
+
+import pytest
+
+from tests.kernels import test_forms, test_spectra
+from tests.kernels.test_calls import test_any_axis  # noqa: F401
+from tests.kernels.test_loops import (  # noqa: F401
+    test_a_recurrence_of_a_named_tuple,
+    test_each_line_stops_on_its_own,
+)
+
+
+@pytest.mark.full
+@test_spectra.each_kernel
+def test_on_measured_spectra(device, spectra, kernel):
+    test_spectra.test_on_measured_spectra(device, spectra, "raman_linescan", kernel)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["extremes", "scans", "slices", "convolutions", "medians"])
+def test_a_form_on_rows(device, name):
+    test_forms.test_a_form_on_rows(device, name)

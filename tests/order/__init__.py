@@ -1,0 +1,1 @@
+"""Order statistics, against NumPy, Bottleneck, SciPy and astropy."""
