@@ -1,4 +1,4 @@
-"""A GPU's peers: PyTorch, CuPy and CUB, on the first CUDA device. The first is the reference."""
+"""A GPU's peers: PyTorch, which is the reference, `torch.compile`, CuPy and CUB, on `cuda:0`."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from cupyx.scipy import ndimage
 
 import tvmkern as tk
 
-from .cases import BINS, Case
+from .cases import BINS, Case, parts
 
 Peers = dict[str, Callable[[], Any]]
 _SOURCE = Path(__file__).with_name("cub.cu")
 _LIBRARY = _SOURCE.parents[2] / "build" / "cub.so"
+_WORTH_COMPILING = 1 << 26
 _FUSED = {
     "saturating_add": cupy.ElementwiseKernel("T a, T b", "T c", "c = min(a + b, 255)"),
     "saturating_sub": cupy.ElementwiseKernel("T a, T b", "T c", "c = max(a - b, 0)"),
@@ -62,8 +63,12 @@ class Gpu:
             return torch.equal(found.to(wanted.dtype), wanted)
         return torch.allclose(found.to(wanted.dtype), wanted, tolerance, tolerance)
 
-    def exact(self, case: Case, x: Any, axis: int) -> Callable[[], Any] | None:
+    def exact(self, case: Case, x: Any, axis: int, other: Any) -> Callable[[], Any] | None:
         """In float64, for float sums, in which PyTorch's own error could be the larger."""
+        if case.option == "where":
+            return _masked(case, x.double(), axis, other)
+        if case.option == "weights":
+            return _cupy_counts(case, x, axis, other.double())
         if (
             case.op in ("sum", "mean", "nanmean", "var", "stats", "cumsum")
             and x.is_floating_point()
@@ -72,13 +77,19 @@ class Gpu:
         return None
 
     def peers(self, case: Case, x: Any, axis: int, other: Any) -> Peers:
+        if case.option == "where":
+            eager = _masked(case, x, axis, other)
+            return _present({"PyTorch": eager, "torch.compile": _compiled(case, x, eager)})
+        if case.option:
+            return {"CuPy": _cupy_counts(case, x, axis, other)}
         arrays = cupy.from_dlpack(x), axis, cupy.from_dlpack(other)
         found = {
-            "PyTorch": _torch(case, x, axis, other),
+            "PyTorch": (eager := _torch(case, x, axis, other)),
+            "torch.compile": _compiled(case, x, eager),
             "CuPy": _cupy(case, *arrays),
             "CUB": self._with_cub(case, x),
         }
-        return {name: call for name, call in found.items() if call}
+        return _present(found)
 
     def _with_cub(self, case: Case, x: Any) -> Callable[[], Any] | None:
         op = case.op.removeprefix("nan")
@@ -107,11 +118,47 @@ class Gpu:
         return call
 
 
+def _present(peers: dict[str, Any]) -> Peers:
+    return {name: call for name, call in peers.items() if call}
+
+
 def _tensor(x: Any) -> Any:
     if isinstance(x, tk.Array):
         x = x.to("cuda")
     tensor = torch.from_dlpack(x)
     return tensor.view(torch.int64) if tensor.dtype == torch.uint64 else tensor
+
+
+def _compiled(case: Case, x: Any, eager: Any) -> Any:
+    """For this very shape. It cannot trace a count, and adds only overhead to a small call."""
+    if eager is None or case.family == "histogram" or x.nbytes < _WORTH_COMPILING:
+        return None
+    torch.compiler.reset()
+    return torch.compile(eager, fullgraph=True, dynamic=False)
+
+
+def _masked(case: Case, x: Any, axis: int, other: Any) -> Callable[[], Any]:
+    """Neither PyTorch nor CuPy has `where=`, so this is what their users write in its place."""
+    mask = case.with_option(x, axis, other)[1]["where"]
+
+    def mean(y: Any) -> Any:
+        total = torch.where(mask, y, 0).sum(axis, keepdim=True)
+        return (total if y.is_floating_point() else total.double()) / mask.sum(axis, keepdim=True)
+
+    return {
+        "sum": lambda: torch.where(mask, x, 0).sum(axis),
+        "max": lambda: torch.where(mask, x, 0).amax(axis),
+        "mean": lambda: mean(x),
+        "var": lambda: mean((x - mean(x)) ** 2),
+    }[case.op]
+
+
+def _cupy_counts(case: Case, x: Any, axis: int, other: Any) -> Callable[[], Any]:
+    x, options = case.with_option(cupy.from_dlpack(x), axis, cupy.from_dlpack(other))
+    if case.option == "edges":
+        options["bins"] = cupy.asarray(options["bins"])
+    function = getattr(cupy, case.op)
+    return lambda: parts(function(x, **options))[0]
 
 
 def _torch(case: Case, x: Any, axis: int, other: Any) -> Callable[[], Any] | None:

@@ -5,6 +5,7 @@ A peer counts wherever it gives the right result on the data at hand, so `nansum
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -50,6 +51,8 @@ class Host:
         return np.array_equal(found, wanted) or np.allclose(found, wanted, tolerance, tolerance)
 
     def peers(self, case: Case, x: Any, axis: int, other: Any) -> Peers:
+        if case.option:
+            return {"NumPy": _with_option(case, x, axis, other)}
         if case.family == "arithmetic":
             add = case.op == "saturating_add"
             a, b = _image(x), _image(other)
@@ -61,8 +64,12 @@ class Host:
             case, x, axis
         )
 
-    def exact(self, case: Case, x: Any, axis: int) -> Callable[[], Any] | None:
+    def exact(self, case: Case, x: Any, axis: int, other: Any) -> Callable[[], Any] | None:
         """For float sums, in which NumPy's own float32 error would be the larger."""
+        if case.option == "where" and x.dtype == np.float32:
+            return _with_option(case, x.astype(np.float64), axis, other)
+        if case.option == "weights":
+            return _with_option(case, x, axis, other.astype(np.float64))
         if x.dtype == np.float32 and case.op in (
             "sum",
             "mean",
@@ -75,9 +82,14 @@ class Host:
         return None
 
 
+def _with_option(case: Case, x: Any, axis: int, other: Any) -> Callable[[], Any]:
+    x, options = case.with_option(x, axis, other)
+    return lambda: getattr(np, case.op)(x, **options)
+
+
 def _image(x: Any) -> Any:
     """OpenCV's view of flat data or of a list of pixels."""
-    height = next(h for h in (4096, 1365, 341, 85, 16, 1) if len(x) % h == 0)
+    height = next(h for h in range(math.isqrt(len(x)), 0, -1) if len(x) % h == 0)
     return x.reshape(height, -1, *x.shape[1:])
 
 
@@ -144,6 +156,8 @@ def _windows(case: Case, x: Any, axis: int) -> Peers:
 def _counts(case: Case, x: Any, axis: int) -> Peers:
     slices, top = np.atleast_2d(np.moveaxis(x, axis, -1)), 1 if case.op == "histogram" else BINS
 
+    image = _image(x)
+
     def numpy(each: Any) -> Any:
         return (
             np.histogram(each, BINS, (0, 1))[0] if top == 1 else np.bincount(each, minlength=BINS)
@@ -152,7 +166,6 @@ def _counts(case: Case, x: Any, axis: int) -> Peers:
     def opencv() -> Any:
         if case.regime == "long rows":
             return np.array([cv2.calcHist([row[None]], [0], None, [BINS], [0, top]) for row in x])
-        image = _image(x)
         return np.array(
             [cv2.calcHist([image], [c], None, [BINS], [0, top]) for c in range(len(slices))]
         )

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from . import timing
 from .cases import Case, parts
 
@@ -25,10 +27,8 @@ def race(
     for case in cases:
         shape, axis = case.layout(nbytes)
         if (case.dtype, case.constant) not in data:
-            flat = [
-                arena.random(Case("", case.dtype, "whole").layout(nbytes)[0][0], case.dtype)
-                for _ in range(2)
-            ]
+            size = nbytes // np.dtype(case.dtype).itemsize
+            flat = [arena.random(size, case.dtype) for _ in range(2)]
             if case.constant:
                 flat[0][:] = flat[0][0].item()
             data = {(case.dtype, case.constant): (flat, [arena.ours(each) for each in flat])}
@@ -40,11 +40,11 @@ def race(
             case.ours(ours[0], axis, ours[1]),
             arena.peers(case, theirs[0], axis, theirs[1]),
         )
-        reference = arena.exact(case, theirs[0], axis) or next(iter(peers.values()))
+        reference = arena.exact(case, theirs[0], axis, theirs[1]) or next(iter(peers.values()))
         wanted = parts(reference())
         found = parts(call())[: len(wanted)]
         right = all(arena.agree(a, b, _OUR_TOLERANCE) for a, b in zip(found, wanted, strict=True))
-        moved = theirs[0].nbytes * (1 + (case.family == "arithmetic")) + sum(
+        moved = theirs[0].nbytes * case.reads + sum(
             math.prod(each.shape) * each.dtype.itemsize for each in found
         )
         del found
@@ -52,6 +52,7 @@ def race(
         row = {
             "case": case.name,
             "family": case.family,
+            "shape": shape,
             "bytes": nbytes,
             "right": right,
             "seconds": seconds,

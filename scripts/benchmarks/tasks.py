@@ -1,35 +1,28 @@
-"""Whole jobs and overheads: baselines, 2-D openings, memory, scaling, small calls and start-up."""
+"""Whole jobs and overheads: 2-D openings, memory, scaling, small calls and start-up."""
 
 from __future__ import annotations
 
-import os
 import statistics
 import subprocess
 import sys
-import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pybaselines import Baseline
 from scipy import ndimage
 
 import tvmkern as tk
 from tvmkern.runtime import devices
 
 from . import timing
-
-Row = dict[str, Any]
-_SPECTRA, _SUBSET, _WINDOW = 100_000, 200, 101
+from .baselines import SUBSET, Row, loop, versus
 
 
 def measure(arena: Any, device: tk.Device) -> Iterator[Row]:
     on_cpu = device.kind == "cpu"
     jobs = [
-        _baselines,
         _memory,
         _scaling,
         *((_openings, _images, _small_calls, _start_up) * on_cpu),
@@ -40,55 +33,9 @@ def measure(arena: Any, device: tk.Device) -> Iterator[Row]:
             yield row
 
 
-def _versus(name: str, seconds: float, peer: str, peer_seconds: float, right: bool) -> Row:
-    return {
-        "case": name,
-        "right": bool(right),
-        "seconds": seconds,
-        "peer": peer,
-        "peer_seconds": peer_seconds,
-    }
-
-
 def _race(name: str, ours: timing.Call, peer: str, theirs: timing.Call, right: bool) -> Row:
     seconds, peer_seconds = timing.in_turns([ours, theirs])
-    return _versus(name, seconds, peer, peer_seconds, right)
-
-
-def _loop(method: str, spectra: Any, window: int) -> tuple[Any, float]:
-    """pybaselines' results for some spectra, and its seconds for each."""
-    fit = getattr(Baseline(), method)
-    fit(spectra[0], half_window=window // 2)
-    start = time.perf_counter()
-    found = [fit(row, half_window=window // 2)[0] for row in spectra]
-    return np.array(found), (time.perf_counter() - start) / len(spectra)
-
-
-def _baselines(arena: Any, device: tk.Device) -> Iterator[Row]:
-    if not (folder := os.environ.get("TVMKERN_TEST_DATA")):
-        print(
-            "no baselines: TVMKERN_TEST_DATA does not name raman_linescan.npy's folder",
-            file=sys.stderr,
-        )
-        return
-    scan = np.load(Path(folder, "raman_linescan.npy"))
-    x = np.random.default_rng(0).standard_normal((_SPECTRA, scan.shape[1]), np.float32)
-    x *= 0.01 * scan.std()
-    x += np.tile(scan, (_SPECTRA // len(scan), 1))
-    resident = x if device.kind == "cpu" else tk.asarray(x, device)
-    for method in ("mor", "imor", "rolling_ball"):
-        function = getattr(tk, f"{method}_baseline")
-        wanted, each = _loop(method, x[:_SUBSET].astype(np.float64), _WINDOW)
-        found = tk.asarray(function(resident, _WINDOW)[:_SUBSET], "cpu").numpy()
-        right = np.allclose(found, wanted, 0, 1e-5 * float(np.ptp(x[:_SUBSET])))
-        calls = {"": partial(function, resident, _WINDOW)}
-        if device.kind != "cpu":
-            calls[", with transfers"] = partial(function, x, _WINDOW, device=device)
-        for detail, call in calls.items():
-            name = f"{method}_baseline, {_SPECTRA:,} Raman spectra{detail}"
-            seconds = timing.once(call, arena.wait)
-            seconds = seconds if seconds > 5 else timing.seconds(call, arena.wait)
-            yield _versus(name, seconds, "pybaselines", each * _SPECTRA, right)
+    return versus(name, seconds, peer, peer_seconds, right)
 
 
 def _openings(arena: Any, device: tk.Device) -> Iterator[Row]:
@@ -97,10 +44,10 @@ def _openings(arena: Any, device: tk.Device) -> Iterator[Row]:
         name, found = f"opening, 4096 × 4096 float32, window {window}", tk.opening(x, window)
         seconds = timing.seconds(partial(tk.opening, x, window))
         scipy = partial(ndimage.grey_opening, x, (1, window))
-        yield _versus(name, seconds, "SciPy", timing.seconds(scipy), np.array_equal(found, scipy()))
-        wanted, each = _loop("tophat", x[:_SUBSET], window)
-        yield _versus(
-            name, seconds, "pybaselines", each * len(x), np.array_equal(found[:_SUBSET], wanted)
+        yield versus(name, seconds, "SciPy", timing.seconds(scipy), np.array_equal(found, scipy()))
+        wanted, each = loop("tophat", x[:SUBSET], window)
+        yield versus(
+            name, seconds, "pybaselines", each * len(x), np.array_equal(found[:SUBSET], wanted)
         )
 
 
@@ -134,7 +81,7 @@ def _start_up(arena: Any, device: tk.Device) -> Iterator[Row]:
         return statistics.median(timing.once(run, arena.wait) for _ in range(5))
 
     ours = process("import tvmkern as tk; assert tk.sum(np.ones(9, 'float32')) == 9")
-    yield _versus("start, import and first result", ours, "importing NumPy", process("pass"), True)
+    yield versus("start, import and first result", ours, "importing NumPy", process("pass"), True)
 
 
 _CALLS: dict[str, Callable[[Any], Any]] = {
@@ -160,7 +107,7 @@ def _memory(arena: Any, device: tk.Device) -> Iterator[Row]:
             result = call(view)
             output = result.size * result.dtype.itemsize if hasattr(result, "size") else 0
             del result
-            extra = (_host_peak if device.kind == "cpu" else partial(_device_peak, device))(
+            extra = (host_peak if device.kind == "cpu" else partial(device_peak, device))(
                 partial(call, view)
             ) - output
             yield {
@@ -171,7 +118,7 @@ def _memory(arena: Any, device: tk.Device) -> Iterator[Row]:
             }
 
 
-def _host_peak(call: Callable[[], Any]) -> int:
+def host_peak(call: Callable[[], Any]) -> int:
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]
@@ -179,7 +126,7 @@ def _host_peak(call: Callable[[], Any]) -> int:
     return peak
 
 
-def _device_peak(device: tk.Device, call: Callable[[], Any]) -> int:
+def device_peak(device: tk.Device, call: Callable[[], Any]) -> int:
     backend: Any = devices.resolve(device)
     pool = backend._pool if device.kind == "cuda" else backend.opened.pool
     device.synchronize()
