@@ -361,23 +361,29 @@ class Machine(ABC):
         return tirx.Or(is_last, self.anywhere(tirx.And(is_done, tirx.Not(was_done))))
 
     def _recur(self, loop: Stage) -> None:
-        program, (states, _) = self.program, loop.row.loop
-        results = [(loop.at, index) for index in range(len(states))]
-        targets = {x: self.new_line(x) for x in results if x in program.kept}
-        outside = self._values
+        results = [(loop.at, index) for index in range(len(loop.row.loop[0]))]
+        targets = {x: self.new_line(x) for x in results if x in self.program.kept}
+        self._recurrences[loop.at] = self.recur(loop, targets)
+        self.lines.update(targets)
+
+    def recur(self, loop: Stage, targets: Mapping[Reference, Line]) -> Cells:
+        """Take all of a recurrence's steps. Gives its last states."""
+        program, (states, _), outside = self.program, loop.row.loop, self._values
         read = {x for stage in program.stages[states[0][0] : loop.at] for x in stage.row.inputs}
         needed = sorted(x for x in read & {*outside} if program.stages[x[0]].kind not in LITERALS)
         with self.one_each([outside[x] for x in needed], [*targets.values()]) as values:
             self._values = outside | dict(zip(needed, values, strict=True))
-            starts = [splat(self._values[self._start_of(x)], self.lanes) for x in states]
-            cells = Cells(self.k, starts)
+            cells = self.first_states(loop)
             for places in self.in_order(program.length(states[0])):
-                self._steps(loop, places, cells, targets)
+                self.take_steps(loop, places, cells, targets)
         self._values = outside
-        self.lines.update(targets)
-        self._recurrences[loop.at] = cells
+        return cells
 
-    def _steps(
+    def first_states(self, loop: Stage) -> Cells:
+        starts = (self._values[self._start_of(x)] for x in loop.row.loop[0])
+        return Cells(self.k, [splat(x, self.lanes) for x in starts])
+
+    def take_steps(
         self, loop: Stage, places: Sequence[Place], cells: Cells, targets: Mapping[Reference, Line]
     ) -> None:
         """Loads come first and stores last, so that only the arithmetic waits for a step."""

@@ -138,8 +138,15 @@ class Program:
         """Whether no step reads a state, which so is updated only in a step that ends some line."""
         return False
 
+    def takes_last_state(self, stage: Stage) -> bool:
+        """Whether a map is the state in which a recurrence ends."""
+        if stage.row.op != "take" or stage.check or self.recurrence(stage.at):
+            return False
+        line, index = (self.stages[row].row for row, _ in stage.row.inputs)
+        return line.op == "recur" and (index.op, index.detail) == ("constant", "-1")
+
     def is_last_state(self, stage: Stage) -> bool:
-        """Whether a map takes the state in which a recurrence ends, and not from a kept line."""
+        """Whether it takes that from the recurrence itself, and not from a kept line."""
         return False
 
     # From the last stage to the first

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from .functions import uniform
@@ -26,31 +27,33 @@ def solve_penalized(y: Tracer, weights: Tracer, lam: float, axis: int) -> Tracer
     """
     n, ndim = y.shape[axis], y.ndim
     scaled: Any = weights * Scalar(1 / lam)
-    weighted = scaled * y
-
-    def eliminate(states: States) -> States:
-        a, b, c, g, h = states
-        a, g = a + scaled, g + weighted
-        lever, stiffness = a - b, 1 + c
-        inverse = 1 / (stiffness - b + lever)
-        return [
-            (a * stiffness - b * b) * inverse,
-            -lever * inverse,
-            (c - b + lever) * inverse,
-            (g * (stiffness - b) + h * lever) * inverse,
-            (h - g) * inverse,
-        ]
-
-    costs = recur(eliminate, [uniform(0, "float64", ndim)] * 5, axis, ndim, n)
+    forwards = partial(eliminate, scaled, scaled * y)
+    costs = recur(forwards, [uniform(0, "float64", ndim)] * 5, axis, ndim, n)
     _, b, c, _, h = (flipped(each, axis) for each in costs)
-
-    def substitute(states: States) -> States:
-        level, slope = states
-        slope = (h + (1 - c) * slope) - b * level
-        return [level - slope, slope]
-
     beyond = _minimum(*(last(each, axis) for each in costs))
-    return flipped(recur(substitute, beyond, axis, ndim, n)[0], axis)
+    return flipped(recur(partial(substitute, b, c, h), beyond, axis, ndim, n)[0], axis)
+
+
+def eliminate(weight: Any, weighted: Any, cost: States) -> States:
+    """The cost in terms of the next place, given this one's weight and its `weight * y`."""
+    a, b, c, g, h = cost
+    a, g = a + weight, g + weighted
+    lever, stiffness = a - b, 1 + c
+    inverse = 1 / (stiffness - b + lever)
+    return [
+        (a * stiffness - b * b) * inverse,
+        -lever * inverse,
+        (c - b + lever) * inverse,
+        (g * (stiffness - b) + h * lever) * inverse,
+        (h - g) * inverse,
+    ]
+
+
+def substitute(b: Any, c: Any, h: Any, following: States) -> States:
+    """A place's level and slope, from the next one's and from the cost that lies between them."""
+    level, slope = following
+    slope = (h + (1 - c) * slope) - b * level
+    return [level - slope, slope]
 
 
 def _minimum(a: Any, b: Any, c: Any, g: Any, h: Any) -> States:

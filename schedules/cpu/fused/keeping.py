@@ -46,10 +46,7 @@ class CpuProgram(Program):
         return bool(is_streamed) and any(stage.has_taps for stage in self.stages)
 
     def is_last_state(self, stage: Stage) -> bool:
-        if stage.row.op != "take" or stage.check or self.recurrence(stage.at):
-            return False
-        line, index = (self.stages[row].row for row, _ in stage.row.inputs)
-        return line.op == "recur" and (index.op, index.detail) == ("constant", "-1")
+        return self.takes_last_state(stage)
 
     def updates_in_place(self, loop: Stage) -> bool:
         """It may if no line's next value reads a state at another place."""

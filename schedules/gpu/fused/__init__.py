@@ -8,15 +8,17 @@ from ...fused.program import Program
 from ...parameters import Settings
 from ..workgroup import GpuDialect
 from . import resident, streaming
+from .recurrences import TeamProgram
 
 _LONG_COLUMNS = 256
 """From this length on, too few columns fit a workgroup's registers for whole memory accesses."""
 
 
 def routes(
-    dialect: GpuDialect, program: Program, settings: Settings, rest: list[Route]
+    dialect: GpuDialect, plain: Program, settings: Settings, rest: list[Route]
 ) -> list[Route]:
     """`rest` are the general schedule's, which serve the long lines if nothing is kept."""
+    program = TeamProgram(plain)
     on_chip = resident.routes(dialect, program, settings)
     if not rest:
         return [*on_chip, streaming.route(dialect, program, settings["streaming"])]

@@ -11,21 +11,19 @@ from ....language.kernel import Reference
 from ...builder.formula import Size
 from ...builder.kernel import Cells
 from ...builder.values import Expr, cast, const, nonzero
-from ...fused.program import Program, Use
+from ...fused.program import Use
 from ...fused.stages import Stage
 from ...fused.taps import Taps
+from .recurrences import TeamProgram
 from .tile import Tile
 
 _GROUPS = (8, 4, 2, 1)
 """How many taps are taken at once: the first as often as it fits, and then each of the others."""
 
 
-class FilterProgram(Program):
+class FilterProgram(TeamProgram):
     """A filter is a pass of its own, as a window is. Its operand is put in the tile part by part,
     so that the margins of a padded line cost nothing at its other places."""
-
-    def __init__(self, program: Program) -> None:
-        self._arrange(program.graph, program.stages)
 
     def is_filter(self, stage: Stage) -> bool:
         are_lines = all(each in self.lengths for each in stage.row.inputs)

@@ -33,7 +33,8 @@ from ...parameters import Parameters, Settings
 from ..workgroup import GpuDialect, Workgroup
 from .filters import FilterProgram, correlate
 from .lines import InRegisters, InSharedMemory, Words, word_for
-from .team import PLANES, Team
+from .recurrences import TeamProgram
+from .team import MAILBOX_TEAM, PLANES, Team
 from .teams import LINES, Teams, tile_words
 from .tile import Tile
 
@@ -67,7 +68,7 @@ class _Shape(NamedTuple):
         return self.threads * self.items + teams * (self.guard + 1) + self.guard + 2 * _WARP
 
 
-def routes(dialect: GpuDialect, plain: Program, settings: Settings) -> list[Route]:
+def routes(dialect: GpuDialect, plain: TeamProgram, settings: Settings) -> list[Route]:
     found = []
     for regime, in_rows in (("resident rows", True), ("resident", False)):
         has_filters = in_rows and any(stage.has_taps for stage in plain.stages)
@@ -103,10 +104,12 @@ def _in_registers(program: Program) -> set[Reference]:
     return (inputs - program.kept) | (program.kept - program.addressed)
 
 
-def _fitting(dialect: GpuDialect, program: Program, p: Parameters, in_rows: bool) -> _Shape | None:
+def _fitting(
+    dialect: GpuDialect, program: TeamProgram, p: Parameters, in_rows: bool
+) -> _Shape | None:
     """As near to the parameters as registers and shared memory allow."""
     has_windows, threads, items = "window" in program.kinds, p["threads"], p["items"]
-    threads *= 1 + (in_rows and "recur" in program.kinds)  # more lines for the warp that steps
+    threads *= 1 + (in_rows and program.has_serial_steps)  # more lines for the warp that steps
     held = sum(
         itemsize(word) // 4
         for word, _ in {*program.slots(_in_registers(program), word_for).values()}
@@ -120,9 +123,10 @@ def _fitting(dialect: GpuDialect, program: Program, p: Parameters, in_rows: bool
     tiles = tile_words(program) | {word_for(stage.row.dtype) for stage in _filters(program)}
     words = [*(word for word, _ in {*_in_shared_memory(program).values()}), *tiles]
     least_team = _WARP if in_rows else _LEAST_WINDOW_TEAM if has_windows else 1
+    least_team = max(least_team, MAILBOX_TEAM if program.summaries else 1)
     threads = min(dialect.fit_threads(threads), max(p["threads"], 512))
     is_light = held <= 2 and "iterate" not in program.kinds and program.cost * items <= _CODE
-    registers = 48 if "recur" in program.kinds and not held else 64 if is_light else 128
+    registers = 48 if program.has_serial_steps and not held else 64 if is_light else 128
     while threads >= _WARP:
         shape = _Shape(threads, items, least_team, items * has_windows, registers)
         needed = shape.cells * sum(map(itemsize, words)) + 4 * PLANES * threads + 256
@@ -133,7 +137,9 @@ def _fitting(dialect: GpuDialect, program: Program, p: Parameters, in_rows: bool
 
 
 class _Resident(Teams):
-    def __init__(self, dialect: GpuDialect, program: Program, shape: _Shape, in_rows: bool) -> None:
+    def __init__(
+        self, dialect: GpuDialect, program: TeamProgram, shape: _Shape, in_rows: bool
+    ) -> None:
         threads, items, least_team, guard, _ = self._shape = shape
         needed = ceil_div(program.longest_pass + guard, items)
         coalescing = choose(INNER > 1, 1, least(program.longest_pass // 4, _SECTOR))
@@ -145,7 +151,7 @@ class _Resident(Teams):
             is_across = INNER > 1
             unit, members = choose(is_across, teams, 1), most(_WARP // teams, 1)
             pitch = choose(is_across, _odd(ceil_div(pitch, members)) * members, pitch)
-        if "recur" in program.kinds:  # neighbouring threads step along neighbouring lines
+        if program.has_serial_steps:  # neighbouring threads step along neighbouring lines
             pitch = _odd(pitch) if in_rows else choose(is_across, pitch, _odd(pitch))
         name = "resident_rows" if in_rows else "resident"
         k = Workgroup(dialect, name, ceil_div(LINES, teams), threads)

@@ -16,10 +16,10 @@ from ...forms.pointwise import every
 from ...forms.prefix import Scan
 from ...forms.stages import ReduceStage
 from ...fused.machine import Line, Place, Read
-from ...fused.program import Program
 from ...parameters import Parameters
 from ..workgroup import GpuDialect, Workgroup
 from .lines import InDeviceMemory
+from .recurrences import TeamProgram
 from .team import PLANES, Team
 from .teams import LINES, Teams, tile_words
 from .tile import Tile
@@ -29,13 +29,13 @@ _SCRATCH = 1 << 26
 _MAX_TASKS = 2**31 - 1
 
 
-def route(dialect: GpuDialect, program: Program, p: Parameters) -> Route:
+def route(dialect: GpuDialect, program: TeamProgram, p: Parameters) -> Route:
     machine = _Streaming(dialect, program, p)
     return Route("streaming", every([LINES > 0, *machine.conditions]), [machine.k])
 
 
 class _Streaming(Teams):
-    def __init__(self, dialect: GpuDialect, program: Program, p: Parameters) -> None:
+    def __init__(self, dialect: GpuDialect, program: TeamProgram, p: Parameters) -> None:
         threads, items = dialect.fit_threads(p["threads"]), p["items"]
         words = sum(map(itemsize, tile_words(program)))
         room = (dialect.shared_bytes - 1024) // threads - 4 * PLANES

@@ -16,6 +16,7 @@ _RADIX = 8
 """How many threads' values each reads, in one round of a merge through shared memory."""
 PLANES = 4
 """The most words that a thread hands to the others at once."""
+MAILBOX_TEAM = 4
 
 Combine = Callable[[Sequence[Expr], Sequence[Expr]], list[Expr]]
 
@@ -63,6 +64,10 @@ class Team:
     def posts(self, dtypes: Sequence[str]) -> StateWords:
         """A tuple in shared memory for each thread."""
         return StateWords(self.k, self._words, dtypes, self.k.threads)
+
+    def mailboxes(self, dtypes: Sequence[str]) -> StateWords:
+        """The same memory, as a longer tuple for each team of at least MAILBOX_TEAM threads."""
+        return StateWords(self.k, self._words, dtypes, self.k.threads // MAILBOX_TEAM)
 
     def neighbour(self, ahead: Expr) -> Expr:
         """The thread of the member that many places on."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 
+from ....language.kernel import Reference
 from ...builder.access import Mask
 from ...builder.formula import INNER, OUTER, Size
 from ...builder.kernel import Buffer, Cells
@@ -15,8 +16,10 @@ from ...forms.pointwise import stride
 from ...forms.stages import Combiner
 from ...fused.machine import Compute, Line, Machine, Pace, Place, Read
 from ...fused.program import Program
+from ...fused.stages import Stage
 from ..workgroup import Workgroup
 from .lines import InDeviceMemory, Words, word_for
+from .recurrences import TeamProgram, in_order, in_partitions
 from .team import Team
 from .tile import Tile
 
@@ -34,8 +37,9 @@ def tile_words(program: Program) -> set[str]:
 
 class Teams(Machine):
     k: Workgroup
+    program: TeamProgram
 
-    def __init__(self, team: Team, program: Program, items: int, *, in_rows: bool) -> None:
+    def __init__(self, team: Team, program: TeamProgram, items: int, *, in_rows: bool) -> None:
         """With `in_rows`, the team is made of whole warps, and all lines are dense."""
         super().__init__(team.k, program)
         k = team.k
@@ -174,13 +178,15 @@ class Teams(Machine):
         return self.team.merge(combiners, state.get())
 
     def in_order(self, length: Size) -> Iterator[list[Place]]:
-        k, n = self.k, self.k.size(length)
-        whole = k.let(n & -_IN_ORDER)
-        with self.counted(length // _IN_ORDER), k.loop(0, whole, _IN_ORDER) as first:
-            steps = [Pace(first, const(step), const(1)) for step in range(_IN_ORDER)]
-            yield [Place(k.let(first + pace.count), pace=pace) for pace in steps]
-        with self.counted(_IN_ORDER), k.loop(whole, n) as index:
-            yield [Place(index)]
+        return in_order(self.team, const(0), self.k.size(length), length, _IN_ORDER)
+
+    def recur(self, loop: Stage, targets: Mapping[Reference, Line]) -> Cells:
+        if loop.at not in self.program.summaries:
+            return super().recur(loop, targets)
+        self.settle([*targets.values()])
+        last = in_partitions(self, loop, targets)
+        self.settle([*targets.values()])
+        return last
 
     def anywhere(self, condition: Expr) -> Expr:
         return self.team.anywhere(condition)
