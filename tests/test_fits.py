@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import mpmath
 import numpy as np
 import pytest
 
@@ -198,6 +199,45 @@ def test_weights_for_all_spectra_or_for_each(device):
     weights[2, 7] = np.nan
     with pytest.raises(ValueError, match=r"nan at index \(2, 7\)"):
         smooth(x, weights=weights)
+
+
+def exactly_smoothed(y, weights, lam):
+    """By Gaussian elimination within the band, in 120 digits."""
+    n, penalty = len(y), np.diff(np.eye(len(y)), 2, axis=0)
+    with mpmath.workdps(120):
+        lam, weights = mpmath.mpf(lam), np.array([*map(mpmath.mpf, weights)])
+        matrix, z = (penalty.T @ penalty).astype(object), weights * y
+        for i in range(n):
+            matrix[i, max(i - 2, 0) : i + 3] *= lam
+            matrix[i, i] += weights[i]
+        for i in range(n):
+            for row in range(i + 1, min(i + 3, n)):
+                factor = matrix[row, i] / matrix[i, i]
+                matrix[row, i : i + 3] -= matrix[i, i : i + 3] * factor
+                z[row] -= factor * z[i]
+        for i in reversed(range(n)):
+            z[i] = (z[i] - sum(matrix[i, i + 1 : i + 3] * z[i + 1 : i + 3])) / matrix[i, i]
+    return z.astype(np.float64)
+
+
+@pytest.mark.parametrize("n", [7, 67, 301, 1301])
+def test_weights_and_penalties_of_any_size(device, n):
+    """A GPU solves stretches of a line apart, and joins them."""
+    random, x = np.random.default_rng(n), generated(4, n, "float64")
+    weights = np.ones((4, n))
+    weights[1] = 10 ** random.uniform(-3, 22, n)
+    weights[2] = np.where(random.random(n) < 0.1, 1e20, 1e-2)
+    weights[3, 2:-2] = 0
+    for lam in (1e-9, 1e4, 1e15):
+        wanted = np.array([exactly_smoothed(*each, lam) for each in zip(x, weights, strict=True)])
+        found = ours(device, "whittaker", x, lam=lam, weights=weights)
+        np.testing.assert_allclose(found, wanted, 0, 1e-8 * np.abs(wanted).max())
+
+
+def test_one_weight_anywhere_gives_a_constant(device):
+    x = generated(1, 150, "float64")[0]
+    found = ours(device, "whittaker", np.tile(x, (150, 1)), weights=np.eye(150) * 0.3)
+    np.testing.assert_allclose(found, np.tile(x[:, None], 150), 1e-9)
 
 
 @pytest.mark.parametrize("decreasing", [False, True])

@@ -160,6 +160,9 @@ class Machine(ABC):
         self._keep(line, given.load)
         return self.lines[line]
 
+    def bisection(self, dtype: str, length: Size, term: Read) -> Bisection:
+        return Bisection(self, dtype, length, term)
+
     def anywhere(self, condition: Expr) -> Expr:
         """Whether it holds for any of the task's lines."""
         return any_lane(condition)
@@ -289,7 +292,7 @@ class Machine(ABC):
         def term(place: Place) -> Expr:
             return stage.form.term(k, splat(self.element(source, place), place.lanes))
 
-        bisection = Bisection(self, stage.form.dtype, self.program.length(source), term)
+        bisection = self.bisection(stage.form.dtype, self.program.length(source), term)
         if ranks not in self.program.lengths:
             self._values.update(zip(results, bisection.select(self._values[ranks]), strict=True))
             return

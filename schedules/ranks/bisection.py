@@ -29,11 +29,12 @@ from ..builder.values import (
     select,
     smaller,
     splat,
+    unsigned,
 )
 from .keys import from_key, like, to_key
 
 if TYPE_CHECKING:
-    from ..fused.machine import Machine, Place, Read
+    from ..fused.machine import Line, Machine, Place, Read
 
 _MAX_RANK = 2**31 - 2
 """Longer lines than any that is bisected."""
@@ -73,16 +74,20 @@ class Bisection:
 
         def numbers(place: Place) -> list[Expr]:
             value = term(place)
-            if "float" not in dtype:
+            is_nan = k.let(k.dialect.is_nan(value)) if "float" in dtype else None
+            self._meet(place, value, is_nan)
+            if is_nan is None:
                 return [value, value]
-            is_nan = k.dialect.is_nan(value)
             return [select(is_nan, lowest, value), select(is_nan, highest, value)]
 
         self._greatest, self._least = machine.combine(self._combiners, length, numbers)
 
-    def _around(self, pivot: Expr) -> list[Expr]:
+    def _meet(self, place: Place, value: Expr, is_nan: Expr | None) -> None:
+        """In the first pass."""
+
+    def _around(self, key: Expr) -> list[Expr]:
         """The nearest term up to the pivot, the nearest above it, and how many are up to it."""
-        lowest, highest = self._ends
+        (lowest, highest), pivot = self._ends, from_key(self._machine.k, key, self._dtype)
 
         def sides(place: Place) -> list[Expr]:
             value, bound = self._term(place), splat(pivot, place.lanes)
@@ -107,7 +112,7 @@ class Bisection:
         with machine.counted(most_passes), k.repeat_while(passes, most_passes) as done:
             low, high = keys.get()
             middle = k.let(k.let(low & high) + k.let(k.let(low ^ high) >> like(low, 1)))
-            under, over, count = self._around(from_key(k, middle, self._dtype))
+            under, over, count = self._around(middle)
 
             is_open = k.let(low < high)
             is_under = k.let(tirx.And(is_open, rank < count))
@@ -125,3 +130,44 @@ class Bisection:
             keys.set([low, high])
             passes.set(select(machine.anywhere(low < high), done + 1, most_passes))
         return found.get()
+
+
+class KeyBisection(Bisection):
+    """With room for the line's keys, a pass needs no choice among its terms.
+
+    Their distances above the pivot wrap round. So the least is that of the nearest key above it,
+    and the greatest that of the nearest up to it.
+    """
+
+    def __init__(self, machine: Machine, dtype: str, length: Size, term: Read, keys: Line) -> None:
+        """The room holds `key_type(dtype)`."""
+        self._keys, self._key = keys, key_type(dtype)
+        super().__init__(machine, dtype, length, term)
+
+    def _meet(self, place: Place, value: Expr, is_nan: Expr | None) -> None:
+        key = cast(self._key, to_key(self._machine.k, value))
+        last = limit(self._key, largest=True)
+        self._keys.store(place, key if is_nan is None else select(is_nan, last, key))
+
+    def _around(self, key: Expr) -> list[Expr]:
+        k, word, pivot = (
+            self._machine.k,
+            unsigned(self._key),
+            self._machine.k.let(cast(self._key, key)),
+        )
+        following = k.let(cast(word, pivot) + const(1, word))
+
+        def sides(place: Place) -> list[Expr]:
+            own = self._keys.load(place)
+            distance = k.let(cast(word, own) - following)
+            return [distance, distance, cast("int32", own <= pivot)]
+
+        combiners = [_Plain(tirx.Max, word), _Plain(tirx.Min, word), _Plain(tirx.Add, "int32")]
+        *distances, count = self._machine.combine(combiners, self._length, sides)
+        keys = (k.let(cast(dtype_of(key), k.let(each + following))) for each in distances)
+        return [*(from_key(k, each, self._dtype) for each in keys), count]
+
+
+def key_type(dtype: str) -> str:
+    """Of whole words."""
+    return dtype.replace("float", "int") if itemsize(dtype) >= 4 else "int32"

@@ -24,6 +24,8 @@ from .planner import Planner
 
 BYTES_PER_THREAD = 1 << 20
 """Of each array in a CPU's slab: in the last cache, yet enough to pay for waking the thread."""
+_SLOW_KINDS, _MORE_FOR_SLOW_LINES = ("iterate", "recur", "rank"), 3 << 28
+"""A workgroup spends long on such a line, so a GPU idles at the end of each slab."""
 _WIDEST_ITEM = 8
 _ALIGNED = 16
 _LENGTH_PER_HALO, _FEWEST_BANDS = 8, 4
@@ -101,7 +103,11 @@ def _slab_size(planner: Planner, whole: LaunchPlan, largest: View) -> int:
         return size
     # A slab may be copied in and out as well, so that it is dense.
     widest = max(*whole.scratch, largest.layout.nbytes)
-    share = spare_bytes(largest.layout.nbytes) / (scratch + 2 * widest)
+    spare = spare_bytes(largest.layout.nbytes)
+    rows = (row for run, _ in whole.modules() for row in run.kernel.graph.rows)
+    if planner.backend.kind != "cpu" and any(row.kind in _SLOW_KINDS for row in rows):
+        spare += min(planner.backend.capacity // 16, _MORE_FOR_SLOW_LINES)
+    share = spare / (scratch + 2 * widest)
     if planner.backend.kind == "cpu":
         # A template's rounding may depend on the slabs, so then a thread setting must not cut them.
         kernels = [run.kernel for run, _ in whole.modules() if run.kernel.family != "line"]

@@ -10,6 +10,7 @@ from ...builder.values import (
     Expr,
     both,
     cast,
+    dtype_of,
     held_as,
     itemsize,
     nonzero,
@@ -38,11 +39,18 @@ class Words:
 
     def __getitem__(self, index: Expr | int) -> Expr:
         word = self.buffer[index]
-        is_bool = self.dtype == "bool"
-        return self.k.let(nonzero(word) if is_bool else reinterpret(held_as(self.dtype), word))
+        if self.dtype == "bool":
+            return self.k.let(nonzero(word))
+        return self.k.let(reinterpret(held_as(self.dtype), self._resized(word, self.dtype)))
 
     def __setitem__(self, index: Expr | int, value: Expr) -> None:
-        self.buffer[index] = reinterpret(self.buffer.dtype, self.k.let(value))
+        self.buffer[index] = reinterpret(self.buffer.dtype, self._resized(value, self.buffer.dtype))
+
+    def _resized(self, value: Expr, to: str) -> Expr:
+        """A float32 in a 64-bit word goes by way of its bits."""
+        if self.dtype != "float32" or itemsize(to) == itemsize(dtype_of(value)):
+            return self.k.let(value)
+        return self.k.let(reinterpret("uint32", self.k.let(value)))
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ from ...fused.program import Program
 from ...fused.stages import Stage
 from ...fused.taps import Taps
 from ...parameters import Parameters, Settings
+from ...ranks.bisection import Bisection, KeyBisection, key_type
 from ..workgroup import GpuDialect, Workgroup
 from .filters import FilterProgram, correlate
 from .lines import InRegisters, InSharedMemory, Words, word_for
@@ -88,7 +89,10 @@ def _filters(program: Program) -> list[Stage]:
 
 
 def _in_shared_memory(program: Program) -> dict[Reference, tuple[str, int]]:
-    return program.slots(program.kept & program.addressed, word_for)
+    """Narrow lines may lie in the room of 64-bit ones, which are often needed only later."""
+    lines = program.kept & program.addressed
+    choices = (program.slots(lines, kind) for kind in (word_for, lambda _: "uint64"))
+    return min(choices, key=lambda slots: sum(itemsize(word) for word, _ in {*slots.values()}))
 
 
 def _is_held(program: Program, line: Reference) -> bool:
@@ -118,7 +122,9 @@ def _fitting(
     longest = (
         _FEWEST_UNROLLED if dialect.warp == 1 else max(_CODE // program.cost, _FEWEST_UNROLLED)
     )
-    while items > longest or (items > 5 and held * items > _REGISTERS):
+    # A solve waits on its own steps, so more lines at once gain more than spilt registers cost.
+    fewest = _FEWEST_UNROLLED if program.summaries else 5
+    while items > longest or (items > fewest and held * items > _REGISTERS):
         items, threads = items // 2 + 1, threads * 2
     tiles = tile_words(program) | {word_for(stage.row.dtype) for stage in _filters(program)}
     words = [*(word for word, _ in {*_in_shared_memory(program).values()}), *tiles]
@@ -223,6 +229,10 @@ class _Resident(Teams):
 
     def reduce(self, fold: Fold, length: Size, read: Read) -> State:
         return self.reduce_tile(fold, const(0), self.k.small(length), read)
+
+    def bisection(self, dtype: str, length: Size, term: Read) -> Bisection:
+        keys = InRegisters(Words.local(self.k, key_type(dtype), self.items))
+        return KeyBisection(self, dtype, length, term, keys)
 
     def _staged(self, stage: ReduceStage, length: Size, term: Read) -> tuple[Tile, Read]:
         """A thread overwrites only the places that it alone has read since the last barrier."""

@@ -36,7 +36,9 @@ def route(dialect: GpuDialect, program: TeamProgram, p: Parameters) -> Route:
 
 class _Streaming(Teams):
     def __init__(self, dialect: GpuDialect, program: TeamProgram, p: Parameters) -> None:
-        threads, items = dialect.fit_threads(p["threads"]), p["items"]
+        threads, items, waves = dialect.fit_threads(p["threads"]), p["items"], p["waves"]
+        if program.summaries:  # few threads work in a solve, so many lines should be under way
+            threads, items, waves = threads // 2, 5, 2 * waves
         words = sum(map(itemsize, tile_words(program)))
         room = (dialect.shared_bytes - 1024) // threads - 4 * PLANES
         while items * threads > LONGEST_RUN or items * words > room:
@@ -47,8 +49,9 @@ class _Streaming(Teams):
         kept = sum(itemsize(dtype) for dtype, _ in {*self._slots.values()}) + 2 * words
         pieces = ceil_div(self._pitch, size) if program.is_piecewise else 1
         jobs, fitting = LINES * pieces, _SCRATCH // (self._pitch * max(kept, 1))
-        tasks = least(jobs, clamp(fitting, 1, UNITS * p["waves"]) if kept else _MAX_TASKS)
+        tasks = least(jobs, clamp(fitting, 1, UNITS * waves) if kept else _MAX_TASKS)
         k = Workgroup(dialect, "streaming", tasks, threads)
+        k.residents = 4 if program.summaries else 1
         team = Team(k, threads, 1, is_wide=True)
         super().__init__(team, program, items, in_rows=False)
         self._windows = 0
