@@ -47,6 +47,10 @@ class CudaDialect(GpuDialect):
         word = k.let(reinterpret(_word(size), k.let(value)))
         k.emit(tirx.Evaluate(tirx.call_extern("int32", f"tk_store_u{8 * size}", *given, word)))
 
+    def moved(self, pointer: Expr, nbytes: Expr) -> Expr:
+        """Opaque, or NVRTC would add the offset to each index again."""
+        return tirx.call_extern(pointer.ty, "tk_moved", pointer, nbytes)
+
     def lowered(self, word: Expr, shift: int, bits: int) -> Expr:
         if dtype_of(word) == "uint32" and 0 < shift < 32 - bits:
             return _bytes(word, const(0, "uint32"), 0x4440 + shift // 8)

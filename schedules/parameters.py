@@ -46,6 +46,7 @@ _GPU_COUNTS = {
     "counters": (8192, 4096, 12288, 2048),
     "waves": (8, 4, 16),
 }
+_GPU_STAGED = {"threads": (128, 64, 256), "items": (32, 16, 24, 40)}
 _GPU_SCAN = {"threads": _THREADS, "items": _ITEMS, "waves": (8, 4, 16, 32)}
 
 _GPU: Mapping[str, Space] = {
@@ -63,6 +64,7 @@ _GPU: Mapping[str, Space] = {
         "radix": {"threads": _THREADS, "unroll": (8, 4, 16), "waves": (6, 3, 12, 24)},
     },
     "median": {
+        "short rows": {"threads": _THREADS, "items": (12, 8, 16)},
         "short": {"threads": _THREADS, "items": (4, 2, 8)},
         "registers": {"threads": (128, 64, 256), "waves": (8, 4, 16)},
         "sliding": {"threads": (64, 32, 128), "waves": (16, 8, 32)},
@@ -71,6 +73,7 @@ _GPU: Mapping[str, Space] = {
         "quads": {"threads": _THREADS, "unroll": (8, 4, 16)},
         "short": {"threads": _THREADS, "unroll": (4, 2, 8)},
         "direct": {"threads": _THREADS},
+        "staged rows": _GPU_STAGED,
         "whole": _GPU_ROWS,
         "rows": _GPU_ROWS,
         "channels": _GPU_COLUMNS,
@@ -84,10 +87,11 @@ _GPU: Mapping[str, Space] = {
     },
     "scan": {
         "short": {"threads": _THREADS, "items": (5, 7), "waves": (1,)},
+        "staged rows": _GPU_STAGED,
         "whole": _GPU_SCAN,
         "rows": {**_GPU_SCAN, "depth": (8, 1, 2, 4, 32)},
         "channels": {**_GPU_SCAN, "threads": (192, 384, 256, 512, 128), "width": (16,)},
-        "many columns": {"threads": _THREADS, "items": (8, 16, 32), "waves": (16, 8, 32)},
+        "many columns": {"threads": _THREADS, "items": (16, 8, 32), "waves": (4, 8, 16, 32)},
         "columns": {**_GPU_SCAN, "width": (32, 16, 64, 128)},
     },
     "window": {

@@ -80,6 +80,9 @@ class Dialect(ABC):
         """The constant that clears a float64's sign bit."""
         return value
 
+    def moved(self, pointer: Expr, nbytes: Expr) -> Expr:
+        return ir.Call("tirx.handle_add_byte_offset", [pointer, nbytes], ret_ty=pointer.ty)
+
     def unlikely(self, condition: Expr) -> Expr:
         """A condition that seldom holds, marked so for the target's compiler."""
         return condition
@@ -97,8 +100,9 @@ class Dialect(ABC):
 class Buffer:
     """Flat memory of one element type."""
 
-    def __init__(self, k: KernelBuilder, var: Expr, dtype: str) -> None:
+    def __init__(self, k: KernelBuilder, var: Expr, dtype: str, pointer: Expr = None) -> None:
         self._k, self._var, self.dtype, self.held = k, var, dtype, held_as(dtype)
+        self.pointer = pointer
 
     def load(self, index: Expr | int, lanes: int = 1) -> Expr:
         value = self._k.let(tirx.BufferLoad(self._var, [self._index(index, lanes)]))
@@ -232,17 +236,27 @@ class KernelBuilder:
             self.arguments.insert(len(self.views), Argument(pointer, offset, name))
             view = self._declare(element, 1, "global")
             self.views.append(tirx.DeclBuffer(view, data=pointer))
-            self._known[key] = Buffer(self, view, vector_type(dtype, lanes))
+            self._known[key] = Buffer(self, view, vector_type(dtype, lanes), pointer)
         return self._known[key]  # type: ignore[no-any-return]
+
+    def buffer_from(self, name: str, dtype: str, first: Expr) -> Buffer:
+        """An operand from its element `first` on. A GPU adds a 32-bit index to such a pointer in
+        one instruction, and takes six for a sum of 64-bit indices."""
+        whole, offset = self.buffer(name, dtype).pointer, self.let(first * itemsize(dtype))
+        return self._pointed_to(self.dialect.moved(whole, offset), dtype)
 
     def buffer_at(self, address: Expr, dtype: str) -> Buffer:
         """The memory from a `word` on. TVM tells LLVM that two buffers never overlap, so what
         is read through this one must be written through it too."""
-        pointer = self.var("at", ir.PointerType(ir.PrimType(stored_as(dtype)), "global"))
-        self.emit(tirx.Bind(pointer, ir.Call("tirx.reinterpret", [address], ret_ty=pointer.ty)))
+        kind = ir.PointerType(ir.PrimType(stored_as(dtype)), "global")
+        return self._pointed_to(ir.Call("tirx.reinterpret", [address], ret_ty=kind), dtype)
+
+    def _pointed_to(self, address: Expr, dtype: str) -> Buffer:
+        pointer = self.var("at", address.ty)
+        self.emit(tirx.Bind(pointer, address))
         view = self._declare(stored_as(dtype), 1, "global")
         self.emit(tirx.DeclBuffer(view, data=pointer))
-        return Buffer(self, view, dtype)
+        return Buffer(self, view, dtype, pointer)
 
     def temporary(self, name: str, dtype: str, count: Size) -> Buffer:
         """Memory that lasts for the whole call; launches share it by name."""

@@ -80,9 +80,10 @@ class SharedTile:
         first = self.k.let(self._own + shift * self.pitch)
         return [self.words[first + i * self.pitch] for i in range(count or self.items)]
 
-    def write(self, values: Sequence[Expr]) -> None:
+    def write(self, values: Sequence[Expr], shift: Expr | int = 0) -> None:
+        first = self.k.let(self._own + shift * self.pitch)
         for i, value in enumerate(values):
-            self.words[self._own + i * self.pitch] = value
+            self.words[first + i * self.pitch] = value
 
 
 class LineTile(SharedTile):

@@ -30,6 +30,7 @@ from ..builder.values import Expr, both, cast, const, div, equal, itemsize, mod,
 from ..forms.fold import DEPTH, Fold, Parts, Run, State, Visit
 from ..forms.stages import sources
 from ..parameters import Parameters, Settings
+from .staged_rows import StagedRows
 from .workgroup import (
     MAX_STEPS,
     QUAD,
@@ -62,7 +63,9 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         return Route(regime, when(tile), [columns(tile, parts), _merge(dialect, fold, parts)])
 
     are_rows = INNER.equals(1) & fold.strides.has_whole_slices
-    is_short = are_rows & BATCH.equals(1) & fold.strides.has_whole_entries & (N <= SHORT) & (N > 0)
+    are_dense = are_rows & BATCH.equals(1) & fold.strides.has_whole_entries
+    is_short = are_dense & (N <= SHORT) & (N > 0)
+    is_ragged = are_dense & (N <= DEPTH) & (N % (16 // fold.itemsize) > 0)
     few_terms = (BATCH * N <= 64) & (INNER < 32) & (INNER > 1)
     found = []
     if fold.itemsize < 4:
@@ -75,6 +78,7 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
             (BATCH * N).equals(0) | few_terms,
             [_direct(dialect, fold, settings["direct"])],
         ),
+        Route("staged rows", is_ragged, [_staged(dialect, fold, settings["staged rows"])]),
         by_rows("whole", are_rows & (OUTER < UNITS * 4)),
         by_rows("rows", are_rows),
         by_columns("channels", lambda tile: (INNER <= 16) & tile.aligned),
@@ -224,6 +228,24 @@ def _quads(dialect: GpuDialect, fold: Fold, p: Parameters) -> Workgroup:
         state = _reduce_registers(k, fold, _holding(x.unpack(row)), None, lambda offset: offset)
         with k.when(place < left):
             fold.finish(k, state, k.let(first + place), length=QUAD)
+    return k
+
+
+def _staged(dialect: GpuDialect, fold: Fold, p: Parameters) -> Workgroup:
+    """For rows of one run, of which too much would lie outside whole vectors."""
+    rows = StagedRows(dialect, p, [fold.dtype], N)
+    k, elements = rows.k, rows.words(fold.dtype)
+    rows.load(fold.dtype, elements, lambda value: value)
+    n, whole = k.small(N), k.small(N // QUAD * QUAD)
+    with rows.each() as (row, first):
+
+        def walk(visit: Visit) -> None:
+            for begin, end, count in ((0, whole, QUAD), (whole, n, 1)):
+                with k.loop(begin, end, count) as j:
+                    for i in range(count):
+                        visit(elements[first + j + i][0], j + i, None)
+
+        fold.finish(k, fold.reduce(k, Run(walk, n, lambda offset: offset)), row)
     return k
 
 

@@ -7,6 +7,7 @@ twice, but needs no workgroup to wait for another and always adds in the same or
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 from tvm import te
@@ -25,15 +26,19 @@ from ..builder.formula import (
     round_up,
 )
 from ..builder.kernel import Cells, Route
-from ..builder.values import Expr, cast, div, equal, itemsize, select, smaller, stored_as
+from ..builder.values import Expr, cast, div, equal, held_as, itemsize, select, smaller, stored_as
 from ..forms.fold import Parts, State
 from ..forms.prefix import Scan
 from ..parameters import Parameters, Settings
 from . import reduction
 from .lines import GROUP, Access, LineTile, Tiling
+from .staged_rows import StagedRows
 from .workgroup import MAX_STEPS, GpuDialect, StateWords, Workgroup
 
 _MAX_TILES = 256
+_SECTOR = 32
+"""The least that device memory reads or writes, in bytes."""
+_RUN = 8
 
 
 def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
@@ -68,21 +73,26 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         return Route(regime, when, launches)
 
     def marching(p: Parameters) -> Route:
-        """Reading twice costs little where results are much wider than the input."""
+        """Reading twice costs little where results are much wider than the input, and less than
+        narrow tiles lose where rows do not start on a sector of memory."""
         threads, lines = dialect.fit_threads(p["threads"]), OUTER * INNER
         widens = itemsize(scan.result) >= 4 * scan.itemsize
-        pieces = ceil_div(UNITS * p["waves"] * threads, lines) if widens else 1
+        is_enough = lines >= UNITS * (GROUP if widens else 512)
+        wanted = ceil_div(UNITS * p["waves"] * threads * (4 if widens else 1), lines)
+        pieces = wanted if widens else choose(is_enough, 1, wanted)
         chunk = clamp(ceil_div(N, pieces), 8 * p["items"], MAX_STEPS * p["items"])
         parts = Parts.of(round_up(chunk, p["items"]))
         totals = reduction.columns(reduction.ColumnTile(dialect, scan, _COLUMNS), parts)
-        when = (INNER >= GROUP) & (lines >= UNITS * (GROUP if widens else 512))
+        is_ragged = (threads <= INNER) & (INNER * itemsize(scan.result) % _SECTOR > 0)
+        when = (INNER >= GROUP) & (is_enough | is_ragged)
         return Route(
             "many columns", when, [totals, _march(dialect, scan, threads, p["items"], parts)]
         )
 
-    long_rows = INNER.equals(1) & (N >= 256)
+    short_rows, long_rows = (INNER.equals(1) & each for each in (N < 256, N >= 256))
     return [
         route("short", INNER.equals(1) & (settings["short"]["items"] >= N), "packed"),
+        Route("staged rows", short_rows, [_staged_rows(dialect, scan, settings["staged rows"])]),
         route("whole", long_rows & (OUTER < UNITS * 16), "rows"),
         route("rows", long_rows, "rows"),
         route("channels", INNER <= 16, "strided"),
@@ -126,35 +136,58 @@ def _walk(dialect: GpuDialect, scan: Scan, tiling: Tiling, parts: Parts) -> Work
     return k
 
 
+def _staged_rows(dialect: GpuDialect, scan: Scan, p: Parameters) -> Workgroup:
+    result = held_as(scan.result)
+    rows = StagedRows(dialect, p, [scan.term_type, result], N // 2 * 2 + 1)
+    k, terms, results = rows.k, rows.words(scan.term_type), rows.words(result)
+    rows.load(scan.dtype, terms, partial(scan.term, k))
+    with rows.each() as (_, start):
+        carry, end = Cells(k, scan.empty(k)), k.let(start + k.small(N))
+        with k.loop(start, end, _RUN) as at:
+            run = [terms[smaller(at + i, end - 1)][0] for i in range(_RUN)]
+            for i, value in enumerate(_continued(k, scan, carry, run)):
+                with k.when(at + i < end if i else None):
+                    results[at + i] = [value]
+    rows.store(scan.result, results)
+    return k
+
+
 def _march(dialect: GpuDialect, scan: Scan, threads: int, items: int, parts: Parts) -> Workgroup:
-    """A thread goes down a part of a column on its own, `items` elements at a time."""
+    """A thread goes down a part of a column, `items` elements at a time.
+
+    The workgroup keeps in step, so that a sector which two warps share is still in the cache when
+    the second comes to it.
+    """
     lines = OUTER * INNER
     blocks = ceil_div(lines, threads)
     k = Workgroup(dialect, "march", blocks * parts.count, threads)
-    x, out, inner = k.buffer("x", scan.dtype), k.buffer("out", scan.result), k.size(INNER)
-    part, block = k.divide(k.task, blocks)
+    (part, block), inner = k.divide(k.task, blocks), k.size(INNER)
     line = k.let(cast("int64", block) * threads + k.thread)
-    with k.when(line < k.size(lines)):
-        outer, column = k.divide_large(line, INNER, lines)
-        partial, carry = StateWords.partial(k, scan.dtypes, parts.slots, 0), Cells(k, scan.empty(k))
-        with k.loop(0, part) as earlier:
-            slot = (outer * k.size(parts.count) + earlier) * inner + column
-            carry.set(scan.merge(k, carry.get(), partial[slot]))
-        _, _, begin, count = parts.bounds(k, part)
-        count = k.let(cast("int32", count))
-        with k.loop(0, count, items) as at:
-            first, left = (
-                k.let((outer * k.size(N) + begin + at) * inner + column),
-                k.let(count - at),
-            )
-            values = [x[first + smaller(left - 1, i) * inner] for i in range(items)]
-            total, chosen = _prefixes(k, scan, [scan.term(k, value) for value in values])
-            before = carry.get()
-            for i, prefix in enumerate(chosen):
+    outer, column = k.divide_large(k.let(smaller(line, k.size(lines - 1))), INNER, lines)
+    totals, carry = StateWords.partial(k, scan.dtypes, parts.slots, 0), Cells(k, scan.empty(k))
+    with k.loop(0, part) as earlier:
+        slot = (outer * k.size(parts.count) + earlier) * inner + column
+        carry.set(scan.merge(k, carry.get(), totals[slot]))
+    _, _, begin, count = parts.bounds(k, part)
+    count, is_own = k.let(cast("int32", count)), k.let(line < k.size(lines))
+    with k.loop(0, count, items) as at:
+        first, left = k.let((outer * k.size(N) + begin + at) * inner + column), k.let(count - at)
+        k.barrier()
+        x, out = k.buffer_from("x", scan.dtype, first), k.buffer_from("out", scan.result, first)
+        with k.when(is_own):
+            values = [x[smaller(left - 1, i) * inner] for i in range(items)]
+            run = [scan.term(k, value) for value in values]
+            for i, value in enumerate(_continued(k, scan, carry, run)):
                 with k.when(left > i):
-                    out[first + i * inner] = scan.output(k, before, prefix)
-            carry.set(scan.merge(k, before, total))
+                    out[i * inner] = value
     return k
+
+
+def _continued(k: Workgroup, scan: Scan, carry: Cells, terms: Sequence[Expr]) -> list[Expr]:
+    """The results of a run that follows the state in `carry`, which moves on past it."""
+    (total, chosen), before = _prefixes(k, scan, terms), carry.get()
+    carry.set(scan.merge(k, before, total))
+    return [k.let(scan.output(k, before, prefix)) for prefix in chosen]
 
 
 def _prefixes(k: Workgroup, scan: Scan, terms: Sequence[Expr]) -> tuple[State, list[Expr]]:
@@ -169,13 +202,13 @@ def _prefixes(k: Workgroup, scan: Scan, terms: Sequence[Expr]) -> tuple[State, l
 def _earlier_parts(
     k: Workgroup, scan: Scan, lines: LineTile, shared: StateWords, parts: Parts, part: Expr
 ) -> State:
-    partial = StateWords.partial(k, scan.dtypes, parts.slots, 0)
+    totals = StateWords.partial(k, scan.dtypes, parts.slots, 0)
     inner, state = k.size(INNER), Cells(k, scan.empty(k))
     with k.when(lines.line < k.size(OUTER * INNER)):
         outer, column = k.divide_large(lines.line, INNER, OUTER * INNER)
         with k.loop(lines.rank, part, lines.span) as earlier:
             slot = (outer * k.size(parts.count) + earlier) * inner + column
-            state.set(scan.merge(k, state.get(), partial[slot]))
+            state.set(scan.merge(k, state.get(), totals[slot]))
     return _scan_span(k, scan, lines, shared, state.get())[1]
 
 

@@ -145,6 +145,13 @@ class Workgroup(KernelBuilder):
         quotient = self.let(cast("int32", product >> (packed >> 32)))
         return quotient, self.let(value - quotient * self.small(size))
 
+    def divide_small(self, value: Expr, size: Formula) -> tuple[Expr, Expr]:
+        """The same in fewer steps, where both are below 2¹⁶ and the size is above 1."""
+        reciprocal = cast("uint64", self.size(ceil_div(2**32, most(size, 2)), "uint32"))
+        product = cast("uint64", cast("uint32", value)) * reciprocal
+        quotient = self.let(cast("int32", product >> const(32, "uint64")))
+        return quotient, self.let(value - quotient * self.small(size))
+
     def divide_large(self, value: Expr, size: Formula, bound: Formula) -> tuple[Expr, Expr]:
         """The same for a value below `bound`; a 64-bit division is left for when that is large."""
         parts = Cells(

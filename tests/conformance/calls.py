@@ -8,6 +8,7 @@ import numpy as np
 from tests import reference
 
 from . import cases, data
+from .layouts import LAYOUTS
 
 
 def _reduction(name, dtype, shape, axis):
@@ -21,9 +22,9 @@ def _scan(name, dtype, shape, axis):
         yield (x, axis), {"exclusive": exclusive}
 
 
-def _window(name, dtype, shape, axis, window):
+def _window(name, dtype, shape, axis, window, layout="contiguous"):
     x = data.walk(shape, dtype, axis)
-    yield (x, window, axis), {}
+    yield (LAYOUTS[layout](x), window, axis), {}
     if dtype in data.FLOATS:
         for policy in ("propagate", "omit"):
             yield (data.with_gaps(x, axis), window, axis), {"nan_policy": policy}

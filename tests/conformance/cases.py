@@ -39,6 +39,7 @@ REDUCTIONS = Cases(
         ((70, 2), 1),
         ((1030, 3), 1),
         ((67, 4), 1),
+        ((250, 37), 1),
         ((5, 7, 3), 1),
         ((4500,), None),
         ((1100, 70), 1),
@@ -52,6 +53,7 @@ REDUCTIONS = Cases(
         *(((n,), None) for n in (1, 2, *around(4, 8, 16, 32, 64, 128, 1024, 2048, 4096, 16384))),
         *(((rows, 3), 1) for rows in around(64, 1024, 4096)),
         *(((1100, n), 1) for n in (1, 5, 9, *around(16, 32, 64))),
+        *(((rows, 37), 1) for rows in around(110, 220)),
         *(((5, n), 1) for n in around(256, 4096)),
         *(((rows, 130), 1) for rows in range(7, 14)),
         *(((9, n), 1) for n in around(32, 512, 1024, 2048, 16384)),
@@ -98,6 +100,8 @@ SCANS = Cases(
         *(((n,), None) for n in (1, 2, *around(5, 8, 15, 32, 256, 480, 512, 3840, 7680))),
         *(((600, n), 1) for n in around(5, 15, 30, 256)),
         *(((rows, 4), 1) for rows in around(256)),
+        *(((rows, n), 1) for n in (36, 37) for rows in around(55, 110, 220)),
+        *(((300, width), 0) for width in (259, 515)),
         *(((n, 35), 0) for n in (1, *around(5, 64, 120, 240))),
         *(((70, width), 0) for width in (2, *around(8, 16, 32, 256))),
         *(((7, width), 0) for width in around(4096)),
@@ -118,14 +122,15 @@ SCANS = Cases(
     featured={("cumsum", "uint8"), ("cumsum", "float32")},
 )
 
-# (shape, axis, window)
+# (shape, axis, window), and any layout
 WINDOWS = Cases(
     regimes=[
         ((300, 4), 1, 3),
         ((300, 3), 1, 3),
-        ((60, 19), 1, 3),
+        ((60, 9), 1, 3),
+        ((250, 37), 1, 25),
         ((3, 7500), 1, 31),
-        ((3, 4501), 1, 31),
+        ((3, 4501), 1, 31, "shifted"),
         ((5, 700), 1, 5),
         ((5, 300, 3), 1, 13),
         ((4, 1015), 1, 101),
@@ -136,8 +141,8 @@ WINDOWS = Cases(
         ((800, 32), 0, 201),
         ((9000,), 0, 2001),
         ((2, 1300), 1, 23),
-        ((5001,), 0, 1201),
-        ((3001, 3), 0, 1201),
+        ((5001,), 0, 1201, "shifted"),
+        ((3001, 3), 0, 1201, "shifted"),
         ((30_000,), 0, 12_001),
     ],
     edges=[
@@ -150,6 +155,12 @@ WINDOWS = Cases(
         *(((n, 70), 0, 7) for n in (1, *around(228, 234, 480))),
         *(((700, 20), 0, w) for w in (79, 83, 159, 163, 501, 10**12)),
         *(((20_000,), 0, w) for w in (2943, 2947, 4709, 4713, 5887, 5891, 9419, 9423)),
+        # Rows that are joined end to end, and arrays that end within a quad.
+        *(((300, n), 1, w) for n in (14, 15, 16, 41) for w in (1, 3, 17, 29, 81)),
+        *(((rows, 1015), 1, 25) for rows in (1, 2, 3, 5, 11)),
+        *(((rows, 301, 3), 1, 7) for rows in (1, 2, 3)),
+        *(((n,), 0, 9) for n in (257, 1026, 9003)),
+        *(((n,), 0, 31, "shifted") for n in around(3765, 3795, 70_000)),
         # Rows of whole quads, and columns of whole words.
         *(((6, 600), 1, w) for w in (*range(1, 29, 2), 45, 47, 49, 599, 1199)),
         *(((9, n), 1, 31) for n in (252, 256, 672, 676, 704, 708, 5824, 5828, 5856, 5860)),

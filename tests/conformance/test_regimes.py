@@ -9,7 +9,7 @@ from tvmkern.operations.operation import definition_of
 
 from . import data
 from .calls import FAMILIES, FEATURED, PAIRS, calls
-from .harness import check
+from .harness import check, put
 
 
 def _usual_or_full(name, dtype):
@@ -37,7 +37,8 @@ def test_a_sample_of_each_regime(device, name, dtype):
 def test_the_cases_reach_every_regime(device, name, dtype):
     reached, offered = set(), set()
     for args, kwargs in calls(name, dtype, FAMILIES[name].cases.regimes):
-        _, plan = dry_run(definition_of(getattr(tk, name)), args, {**kwargs, "device": device})
+        operands = [put(x, device) for x in args]
+        _, plan = dry_run(definition_of(getattr(tk, name)), operands, kwargs)
         for run, _ in plan.modules():
             if run.kernel.op == name:
                 reached.add(run.launches.regime)

@@ -34,6 +34,17 @@ def test_long_lines_are_cut_without_a_seam(device, window):
         assert_same(found, bottleneck.move_median(padded, window, 1, 0)[window // 2 :])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_short_windows_along_rows_that_share_a_tile(request, device, dtype):
+    if dtype != "float32":
+        sampled(request, device)
+    for count, n in [(1, 128), (29, 131), (3, 3067)]:
+        x = lines(count, n, dtype)
+        for window in (1, 3, 5):
+            for nan_policy in ("propagate", "omit"):
+                check_moving(device, x, window, 1, nan_policy)
+
+
 def test_measured_spectra_and_an_image(device, spectra):
     image = skimage.data.camera()[::4].astype(np.float32)
     for x in (image, *(each.astype(np.float32) for each in spectra.values())):

@@ -51,6 +51,11 @@ static __device__ __forceinline__ void tk_store_##suffix(void* at, int counts, w
 }
 TK_MASKED(uint, u8, "r") TK_MASKED(uint, u16, "r") TK_MASKED(uint, u32, "r")
 TK_MASKED(uint64_t, u64, "l")
+template <class T> static __device__ __forceinline__ T* tk_moved(T* at, int64_t bytes) {
+  uint64_t address = __cvta_generic_to_global(at) + bytes;
+  asm("" : "+l"(address));
+  return (T*)__cvta_global_to_generic(address);
+}
 static __device__ __forceinline__ float tk_from_float16(ushort bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

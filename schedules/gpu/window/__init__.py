@@ -21,21 +21,25 @@ from ...builder.formula import (
 from ...builder.kernel import Route
 from ...builder.values import itemsize
 from ...forms.windows import Windows
-from ...parameters import Settings
+from ...parameters import Parameters, Settings
 from ..lines import GROUP, Tiling
 from ..workgroup import QUAD, GpuDialect, is_aligned
-from . import pyramid, short, strips, tiles
+from . import joined, pyramid, short, strips, tiles
 from .indices import FITS_32_BITS
 from .sliding import is_long
 from .teams import UNUSABLE, best_team_size
 from .words import packed_lanes, staged_type
 
 _LONG_ROWS = INNER.equals(1) & (N >= 256)
+_LEAST_FILL = 85
+"""Strips that fill a smaller percentage of their tiles are slower than joined rows."""
 
 
 def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
     windows = Windows(outputs)
-    found = _aligned(dialect, windows, settings) + _general(dialect, windows, settings)
+    end_to_end = _joined(dialect, windows, settings["rows"])
+    found = _aligned(dialect, windows, settings, end_to_end.when)
+    found += [end_to_end, *_general(dialect, windows, settings)]
     if len(windows.stages) == 1:
         found.append(Route("huge", 1, pyramid.launches(dialect, windows, settings["huge"])))
     return found
@@ -47,7 +51,17 @@ def _fit_threads(dialect: GpuDialect, wanted: int, each: int, margin: int, size:
     return min(wanted, dialect.max_threads, room // GROUP * GROUP)
 
 
-def _aligned(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[Route]:
+def _joined(dialect: GpuDialect, windows: Windows, p: Parameters) -> Route:
+    items, size = p["items"], itemsize(staged_type(windows))
+    threads = _fit_threads(dialect, p["threads"], items, joined.margin(p["threads"] * items), size)
+    when = INNER.equals(1) & (items <= N) & (N < 2**30)
+    when = when & (windows.halo <= 2 * joined.margin(threads * items))
+    return Route("rows", when, [joined.kernel(dialect, windows, threads, items)])
+
+
+def _aligned(
+    dialect: GpuDialect, windows: Windows, settings: Settings, are_joined: Size
+) -> list[Route]:
     """The routes that move several elements at once, for types of up to 32 bits."""
     if max(map(itemsize, (windows.dtype, windows.term_type, windows.result))) > 4:
         return []
@@ -63,10 +77,10 @@ def _aligned(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[
         threads = _fit_threads(dialect, p["threads"], items + 1, items, 4)
         cut = strips.Cut(windows, threads, items)
         # Four channels would meet in one bank of shared memory.
-        when = (
-            (INNER < 8) & (INNER % 4 > 0) & (N * INNER >= 256) & (OUTER * N * INNER).divisible(QUAD)
-        )
+        when = (INNER < 8) & (INNER % 4 > 0) & (N * INNER >= 256)
         when = when & aligned(QUAD) & FITS_32_BITS & (cut.yields >= 100 - share)
+        if lanes == 1:
+            when = when & choose(are_joined, cut.fills >= _LEAST_FILL, 1)
         kernel = strips.kernel(dialect, cut, long_only=long_only)
         kernel.residents = p.get("residents", 1)
         return Route(regime, when & (is_long(items) if long_only else 1), [kernel])
@@ -118,7 +132,6 @@ def _general(dialect: GpuDialect, windows: Windows, settings: Settings) -> list[
     is_short = INNER.equals(1) & (settings["short"]["items"] >= N)
     return [
         Route("short", is_short, [short.rows(dialect, windows, settings["short"])]),
-        tiled("rows", _LONG_ROWS, 20),
         tiled("columns", choose(_LONG_ROWS, 0, narrow_enough), 33),
         tiled("wide rows", INNER.equals(1), 80, long_only=True),
         tiled("wide columns", 1, 80),

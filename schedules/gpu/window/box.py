@@ -174,7 +174,8 @@ class _Tile:
         for start, stop in ((0, smaller(-first, count)), (larger(length - first, 0), count)):
             with k.loop(start, stop) as place:
                 slot = k.let(line.slot(place))
-                self._cells[slot] = self._words.blank(stage, self._cells[slot], lane)
+                nothing = self._words.identity(stage)
+                self._cells[slot] = self._words.with_lane(self._cells[slot], lane, nothing)
 
     def _walk(self, stage: ReduceStage, line: _Line, radius: Expr, count: Expr, put: Put) -> None:
         """A line's first `count` windows."""

@@ -27,6 +27,8 @@ from .sliding import Sliding
 from .teams import UNUSABLE, best_team_size
 from .words import PackedWords, densest, packed_lanes
 
+_ELEMENTS = OUTER * N * INNER
+
 
 class Cut:
     """How lines are cut into strips, for workgroups of `threads` with `items` words each."""
@@ -41,6 +43,8 @@ class Cut:
         """Strips in a line."""
         self.yields = self._useful(threads) * INNER * 100 // (threads * items)
         """The percentage of the longest strip that is not halo."""
+        self.fills = _ELEMENTS * 100 // (self.tasks * threads * items * packed_lanes(windows))
+        """The percentage of all the tiles' places that give a result."""
 
     def _cost(self, team: int) -> Formula:
         return choose(self._useful(team) > 0, self._tasks(team), UNUSABLE)
@@ -183,10 +187,7 @@ class _Team:
         """The strips from `halo_quads` before their first results."""
         k, words, windows = self._k, self._words, self._cut.windows
         x, check = Vectors(k, "x", windows.dtype, QUAD), Check(k, windows)
-        own, count = (
-            cast("uint32", self._seat.quad - k.small(halo_quads)),
-            OUTER * N * INNER // QUAD,
-        )
+        own, count = cast("uint32", self._seat.quad - k.small(halo_quads)), _ELEMENTS // QUAD
         firsts = [k.let(strip.quad + own) for strip in self._strips]
         loaded = [
             [x.fetch(clamped(k, first + const(move * GROUP, "uint32"), count)) for first in firsts]
@@ -200,7 +201,22 @@ class _Team:
                 terms = [cast(words.dtype, check.term(value)) for value in x.unpack(vectors[0])]
             for slot, term in zip(self._slots(move), terms, strict=True):
                 self._tile.words[slot] = term
+        with k.when(k.small(_ELEMENTS % QUAD) > 0):
+            for lane, first in enumerate(firsts):
+                self._load_last_quad(k.let(k.size(count, "uint32") - first), lane, check)
         check.report()
+
+    def _load_last_quad(self, ahead: Expr, lane: int, check: Check) -> None:
+        """The array ends within it. It lies `ahead` of this thread's first, and may be its own."""
+        k, shared, x = self._k, self._tile.words, self._k.buffer("x", self._cut.windows.dtype)
+        is_near = ahead < const(self._moves * GROUP, "uint32")
+        with (
+            k.rarely(both(is_near, equal(ahead & const(GROUP - 1, "uint32"), 0))),
+            k.loop(0, k.small(_ELEMENTS % QUAD)) as j,
+        ):
+            term = check.term(x[k.size(_ELEMENTS // QUAD * QUAD) + j])
+            slot = k.let(self._seat.slot + cast("int32", ahead) * QUAD + j)
+            shared[slot] = self._words.with_lane(shared[slot], lane, term)
 
     def _output(self, strip: _Strip, word: Expr, element: Expr) -> Expr:
         return self._words.output(word, strip.start + self._k.divide(element, INNER)[0])

@@ -59,9 +59,8 @@ class Words:
         """What `output` needs of a word to give one element."""
         return word
 
-    def blank(self, stage: ReduceStage, word: Expr, index: int) -> Expr:
-        """With the identity in one lane."""
-        return self.identity(stage)
+    def with_lane(self, word: Expr, index: int, term: Expr) -> Expr:
+        return cast(self.dtype, term)
 
     def clip(self, stage: ReduceStage, words: Cells, firsts: Sequence[Expr], length: Expr) -> None:
         """Put the identity beyond a line's ends.
@@ -144,9 +143,10 @@ class PackedWords(Words):
     def lane(self, word: Expr, index: int) -> Expr:
         return cast(self.windows.dtype, word >> const(index * self._bits, "uint32"))
 
-    def blank(self, stage: ReduceStage, word: Expr, index: int) -> Expr:
+    def with_lane(self, word: Expr, index: int, term: Expr) -> Expr:
         field = const(2**self._bits - 1 << index * self._bits, "uint32")
-        return word ^ ((word ^ self.identity(stage)) & field)
+        placed = cast("uint32", term) << const(index * self._bits, "uint32")
+        return word ^ ((word ^ placed) & field)
 
     def transposed(self, words: Sequence[Expr]) -> list[Expr]:
         """As many words as lanes, with the words and the lanes changing places."""

@@ -163,6 +163,8 @@ class Expressions:
             return f"{name}({self(args[0])})"
         if name == "reinterpret" and (pair := (type_of(args[0]), type_of(node))) in _BIT_CASTS:
             return f"{_BIT_CASTS[pair]}({self(args[0])})"
+        if name == "handle_add_byte_offset":
+            return f"({self(args[0])} + {self(args[1])})"
         if name == "large_uint_imm":
             return types.literal("uint64", args[0].value + (args[1].value << 32))
         if name == "tk_shuffle_xor":

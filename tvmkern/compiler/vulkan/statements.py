@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from tvm import tirx
+from tvm import ir, tirx
 
 from ...schedules.builder.values import Expr
 from . import types
@@ -54,6 +54,8 @@ class _Statements(Expressions):
 
     def run(self, node: Expr) -> None:
         match node:
+            case tirx.Bind() if isinstance(node.var.ty, ir.PointerType):
+                self.define("int64", node.var.name, self(node.value))
             case tirx.Bind():
                 self.define(type_of(node.var), node.var.name, self(node.value))
             case tirx.SeqStmt():
