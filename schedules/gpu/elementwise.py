@@ -11,7 +11,8 @@ from ..builder.kernel import Cells, Route
 from ..builder.values import Expr, cast, const, div, select, smaller
 from ..forms.pointwise import COLUMNS, RANK, ROWS, Pointwise, every, stride
 from ..parameters import Parameters, Settings
-from .workgroup import GpuDialect, Vectors, Workgroup, is_aligned, vector_width
+from .vectors import Vectors, is_aligned, vector_width
+from .workgroup import GpuDialect, Workgroup
 
 
 def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:

@@ -24,7 +24,8 @@ from ..forms.bins import BINS, Binning
 from ..parameters import Parameters, Settings
 from . import weighted
 from .counts import add_to_count, clearing, most_steps
-from .workgroup import GpuDialect, Vectors, Workgroup, vector_width
+from .vectors import Vectors, vector_width
+from .workgroup import GpuDialect, Workgroup
 
 _BYTE_VALUES = 256
 
@@ -77,7 +78,7 @@ def _private(
     pieces = ceil_div(length, chunk)
     copies_size = clamp(power_of_two(least(counters, length // 4) // slots + 1) // 2, 1, 32)
     k = Workgroup(dialect, "private", OUTER * pieces, threads, width)
-    vectors, x = Vectors(k, "x", binning.dtype, width), k.buffer("x", binning.dtype)
+    vectors = Vectors(k, "x", binning.dtype, width)
     table, copies = k.array("uint32", counters, "shared"), k.small(copies_size)
     per_line, used = k.small(slots // INNER), k.small(slots * copies_size)
     with k.loop(k.thread, used, threads) as i:
@@ -86,9 +87,7 @@ def _private(
     outer, piece = k.divide(k.task, pieces)
     begin = k.let(cast("int64", piece) * k.size(chunk))
     first = k.let(cast("int64", outer) * k.size(length) + begin)
-    cover = vectors.cover(
-        first, k.let(cast("int32", smaller(k.size(length) - begin, k.size(chunk))))
-    )
+    own = k.let(cast("int32", smaller(k.size(length) - begin, k.size(chunk))))
     copy, line_size = k.let(k.thread & (copies - 1)), k.let(per_line * copies)
     inner = k.small(INNER)
     phase = k.let(cast("int32", mod(begin, k.size(INNER)))) if interleaved else None
@@ -102,15 +101,8 @@ def _private(
                 following = k.let(base + line_size)
                 base = k.let(select(following < used, following, copy))
 
-    with k.loop(k.thread, cover.vectors, threads * unroll) as at:
-        places = [k.let(at + u * threads) for u in range(unroll)]
-        packed = [vectors.fetch(cover.base + smaller(i, cover.vectors - 1)) for i in places]
-        for u, (place, each) in enumerate(zip(places, packed, strict=True)):
-            with k.when(place < cover.vectors if u else None):
-                count(vectors.unpack(each), cover.head + place * width)
-    with k.when(k.thread < cover.loose):
-        place = k.let(cover.loose_place(k.thread))
-        count([x[first + place]], place)
+    for values, place in vectors.shared_out(first, own, unroll):
+        count(values, place)
     k.barrier()
     with k.loop(k.thread, k.small(slots), threads) as slot:
         total = Cell(k, const(0, "uint32"))

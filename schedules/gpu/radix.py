@@ -15,14 +15,16 @@ from ..builder.formula import (
     round_up,
 )
 from ..builder.kernel import Route
-from ..builder.values import both, cast, const, nonzero, smaller
+from ..builder.values import Expr, both, cast, const, nonzero, smaller
 from ..forms.pointwise import stride
 from ..fused.program import Program
 from ..parameters import Parameters
 from ..ranks.radix import Radix
 from .counts import add_to_count, clearing
+from .vectors import Vectors, vector_width
 from .workgroup import MAX_STEPS, GpuDialect, Workgroup
 
+_VECTOR = 8
 _COPIES = 8
 """Of a job's counters: one for each column, or else to keep threads from meeting on one."""
 
@@ -55,11 +57,22 @@ def _count(dialect: GpuDialect, radix: Radix, p: Parameters) -> Workgroup:
         table[at] = const(0, "uint32")
     k.barrier()
 
+    def count(value: Expr, counts: Expr | None) -> None:
+        slot = radix.slot(k, value, prefixes)
+        with k.when(slot >= 0 if counts is None else both(counts, slot >= 0)):
+            k.atomic_add(table, slot * _COPIES + copy, const(1, "uint32"))
+
     x, steps = k.buffer(radix.name, radix.dtype), [stride(radix.name, axis) for axis in range(3)]
     first = k.let(piece * k.size(chunk))
     start = k.let(outer * k.size(steps[0]) + first * k.size(steps[1]) + column * k.size(steps[2]))
     length = k.let(cast("int32", smaller(k.size(radix.n) - first, k.size(chunk))))
+    with k.when(nonzero(k.small(INNER.equals(1) & steps[1].equals(1)))):
+        vectors = Vectors(k, radix.name, radix.dtype, vector_width(_VECTOR, radix.dtype))
+        for values, _ in vectors.shared_out(start, length, unroll // 2):
+            for value in values:
+                count(value, None)
     with (
+        k.otherwise(),
         k.when(is_own),
         k.loop(k.thread >> k.small(log2_up(width)), length, k.small(rows * unroll)) as at,
     ):
@@ -68,9 +81,7 @@ def _count(dialect: GpuDialect, radix: Radix, p: Parameters) -> Workgroup:
         for i, is_inside in enumerate(counts):
             values.append(dialect.load_input(k, x, index + i * k.size(rows * steps[1]), is_inside))
         for value, is_inside in zip(values, counts, strict=True):
-            slot = radix.slot(k, value, prefixes)
-            with k.when(both(is_inside, slot >= 0)):
-                k.atomic_add(table, slot * _COPIES + copy, const(1, "uint32"))
+            count(value, is_inside)
     k.barrier()
     with k.loop(k.thread, radix.slots * _COPIES, threads) as at:
         amount = table[at]  # of this thread's copy, and so of its job
@@ -84,5 +95,5 @@ def _narrow(dialect: GpuDialect, radix: Radix) -> Workgroup:
     k = Workgroup(dialect, "radix_narrow", ceil_div(size, threads), threads)
     index, counts = k.let(k.task * threads + k.thread), k.buffer("counts", "int64")
     with k.when(index < k.size(size)):
-        radix.narrow(k, index, lambda job, slot: counts[job * radix.slots + slot])
+        radix.narrow(k, index, lambda job, slot: counts[job * radix.slots + slot], 16)
     return k

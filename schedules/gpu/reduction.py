@@ -31,16 +31,8 @@ from ..forms.fold import DEPTH, Fold, Parts, Run, State, Visit
 from ..forms.stages import sources
 from ..parameters import Parameters, Settings
 from .staged_rows import StagedRows
-from .workgroup import (
-    MAX_STEPS,
-    QUAD,
-    GpuDialect,
-    StateWords,
-    Vectors,
-    Workgroup,
-    is_aligned,
-    vector_width,
-)
+from .vectors import QUAD, Vectors, is_aligned, vector_width
+from .workgroup import MAX_STEPS, GpuDialect, StateWords, Workgroup
 
 SHORT = 4
 

@@ -95,8 +95,13 @@ class Radix:
             first = k.let(select(k.dialect.is_nan(term), -RADIX, first))
         return k.let(first + cast("int32", key & like(key, RADIX - 1)))
 
-    def narrow(self, k: KernelBuilder, index: Expr, count: Callable[[Expr, Expr], Expr]) -> None:
-        """Find the next byte of one of all the jobs' targets, from `count(job, slot)`."""
+    def narrow(
+        self, k: KernelBuilder, index: Expr, count: Callable[[Expr, Expr], Expr], at_once: int = 1
+    ) -> None:
+        """Find the next byte of one of all the jobs' targets, from `count(job, slot)`.
+
+        It asks for `at_once` counts before it waits for any.
+        """
         job, target = k.split(index, self.targets)
         line, group = k.split(job, k.size(self.groups))
         outer, inner = k.split(line, k.size(INNER))
@@ -113,12 +118,15 @@ class Radix:
             first = k.let(select(equal(self.prefix(k, job, other), prefix), other * RADIX, first))
         # The last byte that is in use takes any rank beyond the numbers.
         total, chosen = Cell(k, const(0)), Cells(k, [const(0), const(0)])
-        with k.loop(0, const(RADIX)) as byte:
-            before, amount = total.get(), k.let(count(job, k.let(first + byte)))
-            is_reached = k.let(both(amount > 0, before <= rank))
-            pairs = zip([byte, before], chosen.get(), strict=True)
-            chosen.set([select(is_reached, new, old) for new, old in pairs])
-            total.set(before + amount)
+        with k.loop(0, const(RADIX), at_once) as least_byte:
+            bytes_ = [k.let(least_byte + i) for i in range(at_once)]
+            amounts = [k.let(count(job, k.let(first + byte))) for byte in bytes_]
+            for byte, amount in zip(bytes_, amounts, strict=True):
+                before = total.get()
+                is_reached = k.let(both(amount > 0, before <= rank))
+                pairs = zip([byte, before], chosen.get(), strict=True)
+                chosen.set([select(is_reached, new, old) for new, old in pairs])
+                total.set(before + amount)
         byte, before = chosen.get()
         left[index], (found, start) = rank - before, self._found(k, is_next=True)
         prefix = found[start + index] = k.let((prefix << like(prefix, 8)) | cast(self.word, byte))

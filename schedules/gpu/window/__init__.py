@@ -23,7 +23,8 @@ from ...builder.values import itemsize
 from ...forms.windows import Windows
 from ...parameters import Parameters, Settings
 from ..lines import GROUP, Tiling
-from ..workgroup import QUAD, GpuDialect, is_aligned
+from ..vectors import QUAD, is_aligned
+from ..workgroup import GpuDialect
 from . import joined, pyramid, short, strips, tiles
 from .indices import FITS_32_BITS
 from .sliding import is_long

@@ -10,7 +10,8 @@ from ...builder.values import Expr, cast, const, itemsize, smaller
 from ...forms.windows import RADIUS, Check, Windows
 from ...parameters import Parameters
 from ..lines import LineTile, Tiling
-from ..workgroup import QUAD, GpuDialect, Vectors, Workgroup
+from ..vectors import QUAD, Vectors
+from ..workgroup import GpuDialect, Workgroup
 from .words import Words, staged_type
 
 

@@ -21,7 +21,8 @@ from ...builder.kernel import Cells
 from ...builder.values import Expr, both, cast, const, equal, larger, select, smaller
 from ...forms.windows import RADIUS, Check, Windows
 from ..lines import GROUP, SharedTile
-from ..workgroup import QUAD, GpuDialect, Vectors, Workgroup
+from ..vectors import QUAD, Vectors
+from ..workgroup import GpuDialect, Workgroup
 from .indices import clamped
 from .sliding import Sliding
 from .teams import UNUSABLE, best_team_size
