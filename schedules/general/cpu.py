@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tvm.s_tir import Schedule
 
+from ..builder.formula import INNER
 from ..builder.kernel import Route
-from ..cpu.tasks import CpuDialect
+from ..builder.values import itemsize
+from ..cpu.tasks import CACHE_LINE, CpuDialect
 from ..forms.fold import DEPTH
 from ..forms.stages import element_type, inputs, results, upstream
 from ..parameters import Parameters, Settings
@@ -92,10 +96,13 @@ def line_routes(dialect: CpuDialect, express: Express, settings: Settings) -> li
     vector = min(map(dialect.lanes, dtypes), default=dialect.lanes("float32"))
     along, across = (min(vector * each["unroll"], _MOST_LANES) for each in (p, q))
     by_rows, by_columns = problems.rows(express, along), problems.columns(express, 1)
-    return [
-        route(dialect, by_rows, rows(by_rows.sealed, along, p)),
-        route(dialect, by_columns, columns(by_columns.sealed, across, q)),
-    ]
+    found = [route(dialect, by_rows, rows(by_rows.sealed, along, p))]
+    covering = CACHE_LINE // min(map(itemsize, dtypes), default=4)
+    if across < covering:  # such a strip would fetch each cache line of a mask several times
+        wide = replace(by_columns, when=(4 * covering <= INNER) & by_columns.when)
+        nearer = {**q, "rows_ahead": q["rows_ahead"] // 2}
+        found.append(route(dialect, wide, columns(wide.sealed, covering, nearer)))
+    return [*found, route(dialect, by_columns, columns(by_columns.sealed, across, q))]
 
 
 FAMILIES = {"elementwise": map_routes, "line": line_routes}

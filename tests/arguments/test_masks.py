@@ -31,6 +31,8 @@ def test_any_axes_layouts_and_masks(request, device):
     for axis in (None, 0, -1, (0, 2), ()):
         check_masked(device, "sum", x, axis, mask, keepdims=axis == 0)
     check_masked(device, "sum", x.T[::-1], 1, mask.T[::-1].copy())
+    wide, wide_mask = masked((70, 301))
+    check_masked(device, "sum", wide, 0, wide_mask)
     long, long_mask = masked(70_001)
     check_masked(device, "sum", long, None, long_mask)
     check_masked(device, "sum", x[:, :0], 1, mask[:, :0])
