@@ -84,12 +84,39 @@ def repeating(definition: Definition, route: Route, compiling: Compiling) -> Cal
         try:
             repeat: Repeat | None = _plans.get(key)
         except TypeError:  # an option cannot be hashed
-            repeat = key = None
+            return _with_array_options(definition, route, args, kwargs)
         if repeat and (result := repeat(addresses, args)) is not MISSED:
             return result
+        if any(map(shares_memory, (*options, *kwargs.values()))):  # a tensor can be hashed
+            return _with_array_options(definition, route, args, kwargs)
         return route(args, kwargs, key if len(args) >= count else None)
 
     return call
+
+
+def _with_array_options(
+    definition: Definition, route: Route, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    """A call with a mask or weights, which a plan reads; or with numbers, such as edges, which it
+    holds."""
+    names, values = (*definition.parameters[: len(args)], *kwargs), (*args, *kwargs.values())
+    if len(names) != len(values) or any(kwargs.get(name) is not None for name in PLACEMENT):
+        return route(args, kwargs, None)
+    key: Any = (definition, names, len(args))
+    addresses = []
+    for name, x in zip(names, values, strict=True):
+        if (found := _placed(x)) and definition.reads(name, x):
+            addresses.append(found[0])
+            key = (key, found[1], found[0] & 15)
+        else:
+            try:
+                key = (key, _frozen(x))
+            except TypeError:
+                return route(args, kwargs, None)
+    repeat: Repeat | None = _plans.get(key)
+    if repeat and (result := repeat(addresses, values)) is not MISSED:
+        return result
+    return route(args, kwargs, key)
 
 
 def repeating_kernel(
@@ -142,6 +169,15 @@ def repeating_kernel(
 
 def _types(values: Sequence[Any]) -> tuple[Any, ...]:
     return (*[(*map(type, each),) if type(each) is tuple else type(each) for each in values],)
+
+
+def _placed(x: Any) -> tuple[int, tuple[Any, ...]] | None:
+    """As `_fingerprint`, for NumPy's arrays and ours too."""
+    if type(x) is np.ndarray:
+        return address_of(x), (x.shape, x.strides, x.dtype)
+    if type(x) is Array:
+        return x._view.address, (x._view.backend, x._view.layout)
+    return _fingerprint(x)
 
 
 def _fingerprint(x: Any) -> tuple[int, tuple[Any, ...]] | None:
@@ -297,12 +333,13 @@ def _is_repeatable(this: _Call, views: Sequence[View]) -> bool:
     """Whether the plan reads the very arrays that the caller gave, they are of one kind, and no
     other call has equal arguments."""
     kinds = set(map(type, this.arrays.values()))
-    is_copied = any(isinstance(view, CleanCopy) for view in views)
+    pairs = zip(this.operands, views, strict=True)
+    is_copied = any(isinstance(x, CleanCopy) or x.backend is not y.view.backend for y, x in pairs)
     has_signed_zero = not this.definition.is_kernel and any(
         isinstance(x, float | np.floating) and x == 0 for x in this.options.values()
     )
-    has_lines = any(name in this.arrays for name in this.definition.optional_arrays)
-    return len(kinds) == 1 and int not in kinds and not (is_copied or has_signed_zero or has_lines)
+    is_made = not all(map(shares_memory, this.arrays.values()))
+    return len(kinds) == 1 and not (is_made or is_copied or has_signed_zero)
 
 
 def _call_into(this: _Call, context: Context, inputs: Sequence[View]) -> Any:

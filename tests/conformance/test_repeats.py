@@ -108,3 +108,25 @@ def test_an_equal_argument_of_the_wrong_type_is_still_refused(device, function, 
     function(x, *good)
     with pytest.raises(TypeError):
         function(x, *bad)
+
+
+def test_masks_weights_and_edges_are_read_anew(device):
+    x, edges, taps = np.float32([1, 2, 3, 4]), np.float32([0, 2, 9]), np.float32([0, 1, 0])
+    resident = put(x, device)
+    for step in (1, 2, 3):
+        mask, edges[1], taps[1] = x > step, step + 0.5, step
+        assert float(tk.sum(resident, where=put(mask, device))) == x[mask].sum()
+        assert host(tk.histogram(resident, edges)[0]).tolist() == [step, 4 - step]
+        for given in (taps, tk.asarray(taps, "cpu"), tk.asarray(taps, device)):
+            found = tk.correlate1d(tk.asarray(x, device), given)
+            assert host(found).tolist() == (x * step).tolist()
+        weighted, _ = tk.histogram(weights=put(x * step, device), bins=edges, x=resident)
+        assert host(weighted).tolist() == np.histogram(x, edges, weights=x * step)[0].tolist()
+
+
+def test_a_line_of_the_same_kind_on_the_host_is_brought_each_time(device):
+    scaled = tk.kernel(lambda y, line: y * line)
+    x, line = tk.asarray(np.ones((2, 4), np.float32), device), np.arange(8, dtype=np.float32)[::2]
+    for _ in range(3):
+        line += 1
+        assert host(scaled(x, tk.asarray(line, "cpu"))).tolist() == [line.tolist()] * 2

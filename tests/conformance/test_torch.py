@@ -181,3 +181,14 @@ def test_bfloat16_tensors_give_bfloat16_tensors(device):
     assert tk.histogram(x, 2)[0].tolist() == [2, 1]
     with pytest.raises(ValueError, match="nan at index 2"):
         tk.opening(x, 3)
+
+
+def test_a_tensor_among_the_options_is_read_anew(device):
+    x = tensor(np.float32([1, 2, 3]), device)
+    on_host, mask = torch.tensor([0.0, 1, 0]), x > 0
+    with torch.no_grad():
+        for taps in (on_host, on_host.to(x.device, copy=True).requires_grad_()):
+            for step in (1, 2, 3):
+                taps[1], mask[:] = step, x >= step
+                assert tk.correlate1d(x, taps).tolist() == (x * step).tolist()
+                assert tk.sum(x, where=mask) == x[mask].sum()

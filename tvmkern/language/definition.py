@@ -120,6 +120,16 @@ class Definition:
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(self.signature.parameters)
+
+    def reads(self, name: str, array: Any) -> bool:
+        """Whether an array that is given for a parameter is an operand, and not mere numbers."""
+        if name in self.lines:
+            return _is_operand(array, self.lines[name])
+        return name in self.operands or name in self.matching
+
     def bind(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Any]]:
