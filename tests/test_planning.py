@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tvmkern as tk
-from tvmkern import dispatch
+from tvmkern import dispatch, plan_cache
 from tvmkern.language.definition import ArrayType, Definition, Operand
 from tvmkern.language.graph import halo
 from tvmkern.operations.operation import definition_of, operation
@@ -104,7 +104,7 @@ def test_an_out_over_the_input_does_not_take_the_plan_of_one_beside_it():
 def stage_by_stage(monkeypatch):
     """As for lines that are too long to fuse."""
     monkeypatch.setattr(lines, "_LONGEST", 0)
-    monkeypatch.setattr(dispatch, "_plans", {})
+    monkeypatch.setattr(plan_cache, "plans", {})
 
 
 @pytest.mark.parametrize(
@@ -137,6 +137,6 @@ def test_slabs_change_no_result(function, stage_by_stage, monkeypatch):
             whole = function(image, 5, axis)
             with monkeypatch.context() as patch:
                 patch.setattr(slabs, "BYTES_PER_THREAD", 1000)
-                patch.setattr(dispatch, "_plans", {})
+                patch.setattr(plan_cache, "plans", {})
                 assert plan_of(function, image, 5, axis).steps[0].action.offsets[1:]
                 np.testing.assert_allclose(function(image, 5, axis), whole, atol=1e-6)

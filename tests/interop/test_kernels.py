@@ -10,7 +10,7 @@ import xarray as xr
 from distributed import Client, LocalCluster
 
 import tvmkern as tk
-from tvmkern import dispatch
+from tvmkern import dispatch, plan_cache
 from tvmkern.runtime import loading
 from tvmkern.store.advice import Miss
 
@@ -140,7 +140,7 @@ def test_advice_from_a_task_names_the_kernel(monkeypatch):
     def missing(kernel, backend):
         raise Miss(kernel, backend.targets[0], None, "is not built").error()
 
-    monkeypatch.setattr(dispatch, "_plans", {})
+    monkeypatch.setattr(plan_cache, "plans", {})
     monkeypatch.setattr(loading, "find", missing)
     with pytest.raises(tk.KernelNotBuiltError, match=r"run: tk\.build\(scaled, "):
         scaled(da.from_array(X, 2), 2).compute()

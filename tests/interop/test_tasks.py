@@ -13,7 +13,7 @@ import pytest
 
 import tvmkern as tk
 from tests.required import required
-from tvmkern import dispatch, selection
+from tvmkern import dispatch, plan_cache, selection
 from tvmkern.interop import partial_results
 from tvmkern.language.definition import ArrayType
 from tvmkern.operations.operation import OPERATIONS, definition_of
@@ -33,7 +33,7 @@ def launched(monkeypatch):
         kernels.add(kernel)
         return find(kernel, backend)
 
-    monkeypatch.setattr(dispatch, "_plans", {})
+    monkeypatch.setattr(plan_cache, "plans", {})
     monkeypatch.setattr(loading, "find", noting)
     return kernels
 
@@ -63,7 +63,7 @@ def test_advice_for_a_missing_module_names_the_call(monkeypatch):
     def missing(kernel, backend):
         raise Miss(kernel, backend.targets[0], None, "is not built").error()
 
-    monkeypatch.setattr(dispatch, "_plans", {})
+    monkeypatch.setattr(plan_cache, "plans", {})
     monkeypatch.setattr(loading, "find", missing)
     with pytest.raises(tk.KernelNotBuiltError, match=r"--op nanstd --dtype float16$"):
         computed(tk.nanstd(da.ones(6, dtype="float16", chunks=2)))

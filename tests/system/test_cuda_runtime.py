@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tvmkern as tk
-from tvmkern import dispatch
+from tvmkern import plan_cache
 from tvmkern.interop.pieces import overlap
 from tvmkern.runtime import context, cuda, devices
 
@@ -108,7 +108,7 @@ def test_a_graph_keeps_its_constants(card, is_warm):
     with capturing(card) as graph:
         tk.histogram(x, edges)
     held = {start: card.memory[start].raw for start in card.blocks_in(graph)}
-    dispatch._plans.clear()
+    plan_cache.plans.clear()
     context._constant.cache_clear()
     others = [tk.asarray(np.full(n, 9, np.uint8), "cuda") for n in (3, 256, 1024, 2048) * 8]
     assert not held.keys() & map(address, others)

@@ -14,7 +14,7 @@ import xarray as xr
 import tvmkern as tk
 from tests.kernels import forms
 from tests.required import required
-from tvmkern import dispatch
+from tvmkern import dispatch, plan_cache
 from tvmkern.arrays import operands
 from tvmkern.building import modules
 from tvmkern.language import dtypes
@@ -69,8 +69,8 @@ def launched(monkeypatch):
     monkeypatch.setattr(planner.Modules, "launches", launches)
     monkeypatch.setattr(plan, "_module_runner", runner)
     monkeypatch.setattr(operands.NumpyContext, "empty", empty)
-    monkeypatch.setattr(dispatch, "_remember", lambda key, plan: None)
-    monkeypatch.setattr(dispatch, "_plans", {})
+    monkeypatch.setattr(dispatch, "remember", lambda key, plan: None)
+    monkeypatch.setattr(plan_cache, "plans", {})
     monkeypatch.setattr(copies, "_runner", copies._runner.__wrapped__)
     return record
 

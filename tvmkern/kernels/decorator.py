@@ -9,7 +9,7 @@ from functools import partial, update_wrapper
 from types import FunctionType
 from typing import Any
 
-from .. import dispatch, interop
+from .. import dispatch, interop, plan_cache
 from ..interop import pieces
 from .definition import KernelDefinition
 from .host import Number, has_traced, hosted, plain
@@ -30,7 +30,7 @@ class KernelFunction:
         update_wrapper(self, function, updated=())
         self.__signature__ = definition.signature
         compiling = partial(interop.in_torch_compile, definition)
-        self._call = dispatch.repeating_kernel(definition, self._route, compiling)
+        self._call = plan_cache.repeating_kernel(definition, self._route, compiling)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(args, kwargs)

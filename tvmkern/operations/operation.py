@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial, wraps
 from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, cast
 
-from .. import dispatch, interop
+from .. import dispatch, interop, plan_cache
 from ..interop import pieces
 from ..language.definition import Coefficients, Definition, LineOperand, Matching, Operand
 from ..language.tracer import Tracer
@@ -64,7 +64,7 @@ def operation(function: Callable[P, R], part_of: str | None = None) -> Callable[
         return dispatch.call(definition, args, kwargs, key)
 
     compiling = partial(interop.in_torch_compile, definition)
-    public = wraps(function)(dispatch.repeating(definition, route, compiling))
+    public = wraps(function)(plan_cache.repeating(definition, route, compiling))
     public._definition = definition  # type: ignore[attr-defined]
     if part_of is None:
         OPERATIONS[function.__name__] = public
