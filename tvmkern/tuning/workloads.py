@@ -98,25 +98,25 @@ def defaults(kernel: Kernel, kind: str) -> list[Workload]:
     side = 1 << size.bit_length() // 2
     whole, pixels = Workload((size,), 0), Workload((size // 3, 3), 0)
     rows, columns = (Workload((size // side, side), axis) for axis in (1, 0))
-    spectra, short = (Workload((size // n, n), 1) for n in (1020, 4))
+    spectra, bands, short = (Workload((size // n, n), 1) for n in (1015, 37, 4))
+    odd_columns = Workload((size // side, side - 1), 0)
     image = Workload((size // side // 3, side, 3), 1)
     if kernel.family == "window":
         by_window = [rows._replace(window=window) for window in (5, 21, 31, 301, 3001)]
         others = [image._replace(window=31), *(columns._replace(window=w) for w in (31, 101))]
-        # One row of odd length, and columns of odd count, are never aligned.
-        others += [Workload((size - 1,), 0, 31), Workload((size // side, side - 1), 0, 31)]
+        others += [each._replace(window=25) for each in (spectra, bands, odd_columns)]
         return [*by_window, *others, spectra._replace(window=101), short._replace(window=3)]
     if kernel.family == "box":
         return [Workload((size // (1021 * 1531), 1021, 1531), (1, 2), w) for w in (3, 7, 15)]
     if kernel.family == "line":
         # Short lines are interleaved on a CPU, and long ones stream through a GPU's workgroup.
-        lines = [Workload((size // n, n), 1) for n in (1020, 32, 4096, 30_000)]
-        return lines + [Workload((n, size // n), 0) for n in (1020, 100)]
+        lines = [Workload((size // n, n), 1) for n in (1015, 32, 4096, 30_000)]
+        return lines + [Workload((n, size // n), 0) for n in (1015, 100)]
     if kernel.family == "median":  # its cost grows with the window
-        return [Workload((size // 1020 * 5 // w, 1020), 1, w) for w in (5, 31, 301)]
+        return [Workload((size // 1015 * 5 // w, 1015), 1, w) for w in (5, 31, 301)]
     return {
-        "reduction": [whole, rows, spectra, short, columns, pixels],
-        "scan": [whole, rows, spectra, short, columns, image],
+        "reduction": [whole, rows, spectra, bands, short, columns, odd_columns, pixels],
+        "scan": [whole, rows, spectra, bands, short, columns, odd_columns, image],
         "histogram": [whole, rows, pixels],
         "elementwise": [spectra if kernel.is_fused else whole],
     }[kernel.family]
