@@ -91,7 +91,7 @@ _GPU: Mapping[str, Space] = {
         "whole": _GPU_SCAN,
         "rows": {**_GPU_SCAN, "depth": (8, 1, 2, 4, 32)},
         "channels": {**_GPU_SCAN, "threads": (192, 384, 256, 512, 128), "width": (16,)},
-        "many columns": {"threads": _THREADS, "items": (16, 8, 32), "waves": (4, 8, 16, 32)},
+        "many columns": {"threads": _THREADS, "items": (8, 16, 32), "waves": (16, 8, 32)},
         "columns": {**_GPU_SCAN, "width": (32, 16, 64, 128)},
     },
     "window": {

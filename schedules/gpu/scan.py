@@ -78,16 +78,16 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         threads, lines = dialect.fit_threads(p["threads"]), OUTER * INNER
         widens = itemsize(scan.result) >= 4 * scan.itemsize
         is_enough = lines >= UNITS * (GROUP if widens else 512)
-        wanted = ceil_div(UNITS * p["waves"] * threads * (4 if widens else 1), lines)
+        # Where loads are half of the traffic, a thread has more of them under way.
+        items, waves = (p["items"], p["waves"]) if widens else (2 * p["items"], p["waves"] // 4)
+        wanted = ceil_div(UNITS * waves * threads, lines)
         pieces = wanted if widens else choose(is_enough, 1, wanted)
-        chunk = clamp(ceil_div(N, pieces), 8 * p["items"], MAX_STEPS * p["items"])
-        parts = Parts.of(round_up(chunk, p["items"]))
+        chunk = clamp(ceil_div(N, pieces), 8 * items, MAX_STEPS * items)
+        parts = Parts.of(round_up(chunk, items))
         totals = reduction.columns(reduction.ColumnTile(dialect, scan, _COLUMNS), parts)
         is_ragged = (threads <= INNER) & (INNER * itemsize(scan.result) % _SECTOR > 0)
         when = (INNER >= GROUP) & (is_enough | is_ragged)
-        return Route(
-            "many columns", when, [totals, _march(dialect, scan, threads, p["items"], parts)]
-        )
+        return Route("many columns", when, [totals, _march(dialect, scan, threads, items, parts)])
 
     short_rows, long_rows = (INNER.equals(1) & each for each in (N < 256, N >= 256))
     return [

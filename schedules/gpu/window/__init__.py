@@ -32,14 +32,15 @@ from .teams import UNUSABLE, best_team_size
 from .words import packed_lanes, staged_type
 
 _LONG_ROWS = INNER.equals(1) & (N >= 256)
-_LEAST_FILL = 85
-"""Strips that fill a smaller percentage of their tiles are slower than joined rows."""
+_JOINED_COST = 150
+"""Of a place in a tile of joined rows, as a percentage of one in a strip. It is an estimate from
+their instructions, and has not been timed."""
 
 
 def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
     windows = Windows(outputs)
-    end_to_end = _joined(dialect, windows, settings["rows"])
-    found = _aligned(dialect, windows, settings, end_to_end.when)
+    end_to_end, fills = _joined(dialect, windows, settings["rows"])
+    found = _aligned(dialect, windows, settings, fills * 100 // _JOINED_COST)
     found += [end_to_end, *_general(dialect, windows, settings)]
     if len(windows.stages) == 1:
         found.append(Route("huge", 1, pyramid.launches(dialect, windows, settings["huge"])))
@@ -52,16 +53,19 @@ def _fit_threads(dialect: GpuDialect, wanted: int, each: int, margin: int, size:
     return min(wanted, dialect.max_threads, room // GROUP * GROUP)
 
 
-def _joined(dialect: GpuDialect, windows: Windows, p: Parameters) -> Route:
+def _joined(dialect: GpuDialect, windows: Windows, p: Parameters) -> tuple[Route, Formula]:
+    """With the percentage of its tiles' places that give a result; 0 where it does not serve."""
     items, size = p["items"], itemsize(staged_type(windows))
     threads = _fit_threads(dialect, p["threads"], items, joined.margin(p["threads"] * items), size)
     when = INNER.equals(1) & (items <= N) & (N < 2**30)
     when = when & (windows.halo <= 2 * joined.margin(threads * items))
-    return Route("rows", when, [joined.kernel(dialect, windows, threads, items)])
+    kernel = joined.kernel(dialect, windows, threads, items)
+    fills = choose(when, OUTER * N * 100 // (kernel.tasks * threads * items), 0)
+    return Route("rows", when, [kernel]), fills
 
 
 def _aligned(
-    dialect: GpuDialect, windows: Windows, settings: Settings, are_joined: Size
+    dialect: GpuDialect, windows: Windows, settings: Settings, least_fill: Size
 ) -> list[Route]:
     """The routes that move several elements at once, for types of up to 32 bits."""
     if max(map(itemsize, (windows.dtype, windows.term_type, windows.result))) > 4:
@@ -81,7 +85,7 @@ def _aligned(
         when = (INNER < 8) & (INNER % 4 > 0) & (N * INNER >= 256)
         when = when & aligned(QUAD) & FITS_32_BITS & (cut.yields >= 100 - share)
         if lanes == 1:
-            when = when & choose(are_joined, cut.fills >= _LEAST_FILL, 1)
+            when = when & (cut.fills >= least_fill)
         kernel = strips.kernel(dialect, cut, long_only=long_only)
         kernel.residents = p.get("residents", 1)
         return Route(regime, when & (is_long(items) if long_only else 1), [kernel])
