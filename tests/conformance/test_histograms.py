@@ -118,3 +118,14 @@ def test_long_slices_of_two_bytes(device, shape, axis):
 def test_the_length_for_a_stack_of_frames(device, minlength, top):
     x = np.resize(frames((100_003,)) & top, (1 << 23) + 1)
     check(device, "bincount", x, minlength)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "int32"])
+def test_a_minlength_that_the_values_may_or_may_not_exceed(device, dtype):
+    x = (np.arange(3 * 901).reshape(3, 901) % 700).astype(dtype)
+    for minlength in (5, 699, 700, 4096):
+        for axis in (None, 1):
+            check(device, "bincount", x, minlength, axis=axis)
+    if dtype == "int32":
+        with pytest.raises(ValueError, match="negative"):
+            tk.bincount(x - 1, 4096, device=device)

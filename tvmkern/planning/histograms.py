@@ -20,7 +20,7 @@ from .maps import as_lines, conversion, copy, mapped, zeros
 from .planner import Planner
 from .reductions import UNSEEDED, reduce
 
-_FEW_SLICES, _LONG_SLICE = 64, 1 << 23
+_FEW_SLICES, _LONG_SLICE, _FEW_COUNTS = 64, 1 << 23, 1 << 16
 
 
 def plan(planner: Planner, node: Node, sources: Sequence[View], out: View | None) -> list[View]:
@@ -118,6 +118,15 @@ def _countable_values(counter: _Counter, x: View) -> int:
     return 1 << 16 if x.dtype == "uint16" and is_long else 0
 
 
+def _tries_minlength(counter: _Counter, x: View) -> bool:
+    """Whether to count up to `minlength` first, and look for the largest value only if that
+    leaves some out. A GPU counts nearly as quickly as it reads."""
+    node = counter.node
+    counts = canonical.reduced(x.layout, node.axes, "int64").size * node.options["minlength"]
+    is_gpu = counter.planner.backend.kind != "cpu"
+    return is_gpu and counter.weights is None and 0 < counts <= _FEW_COUNTS
+
+
 def _bincount(counter: _Counter, x: View, out: View | None) -> View:
     planner, node = counter.planner, counter.node
     kernel, inputs, bins = Kernel("bincount", x.dtype, "int64"), [x], node.options["minlength"]
@@ -132,6 +141,10 @@ def _bincount(counter: _Counter, x: View, out: View | None) -> View:
         used = np.flatnonzero(planner.read(counts).reshape(-1, values).any(axis=0))
         length = max(bins, int(used.max(initial=0)) + 1)
         return counts.narrow(len(counts.shape) - 1, 0, length)
+    if _tries_minlength(counter, x):
+        counts = counter.count(kernel, inputs, None, bins)
+        if planner.read(counts).sum() == x.layout.size or not planner.has_run:
+            return counts
     low, high = map(int, _bounds(planner, x))
     if low < 0:
         raise ValueError(f"bincount takes no negative values, but the input holds {low}")
