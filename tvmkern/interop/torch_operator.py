@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import hashlib
 import pickle
-import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 from .. import dispatch
 from ..arrays import tensors
 from ..language import dtypes
-from ..language.definition import PLACEMENT, ArrayType, Definition, Trace, unassembled
+from ..language.definition import BY_HANDLE, PLACEMENT, ArrayType, Definition, Trace, unassembled
 from ..language.graph import UNKNOWN
 
 
@@ -41,7 +40,6 @@ class _Call(NamedTuple):
         return self.definition.trace(typed, {**_without(self.options, PLACEMENT)})
 
 
-_definitions: dict[str, Definition] = {}
 _calls: dict[str, _Call] = {}
 
 
@@ -51,7 +49,7 @@ def _without(options: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]
 
 def call(definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     out, others = kwargs.get("out"), {name: x for name, x in kwargs.items() if name != "out"}
-    result = _restored(_in_graph(_handle(definition), *args, **others))
+    result = _restored(_in_graph(definition.handle, *args, **others))
     if out is None:
         return result
     if not isinstance(result, torch.Tensor):
@@ -59,17 +57,6 @@ def call(definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any])
     if out.shape != result.shape or out.dtype != result.dtype:
         raise ValueError("out must have the result's shape and dtype")
     return out.copy_(result)
-
-
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _handle(definition: Definition) -> str:
-    """A user's function may be another in the next process, so no stored graph may name it."""
-    for handle, known in _definitions.items():
-        if known is definition:
-            return handle
-    handle = f"{definition.name}.{uuid.uuid4().hex}"
-    _definitions[handle] = definition
-    return handle
 
 
 class _Fields(NamedTuple):
@@ -98,7 +85,7 @@ def _restored(result: Any) -> Any:
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _in_graph(handle: str, *args: Any, **kwargs: Any) -> Any:
-    definition = _definitions[handle]
+    definition = BY_HANDLE[handle]
     arrays, options = definition.bind(*_constant((args, kwargs)))
     given = [x for x in arrays.values() if isinstance(x, torch.Tensor)]
     for x in given:

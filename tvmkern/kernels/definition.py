@@ -50,6 +50,7 @@ class KernelDefinition(Definition):
             raise TypeError(f"tk.kernel takes a function, not {function!r:.40}")
         self.function = function
         self.name = getattr(function, "__name__", type(function).__name__)
+        self._register()
         own = [*inspect.signature(function).parameters.values()]
         if reserved := [each.name for each in own if each.name in CALL_OPTIONS]:
             raise self._refusal(

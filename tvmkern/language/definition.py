@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -83,6 +85,9 @@ def _is_operand(line: Any, mark: Any) -> bool:
     return shares_memory(line) and not isinstance(line, np.ndarray)
 
 
+BY_HANDLE: WeakValueDictionary[str, Definition] = WeakValueDictionary()
+
+
 class Definition:
     """The function returns a tracer, a tuple of them, or an `Assembled`."""
 
@@ -97,6 +102,7 @@ class Definition:
         self.function = function
         self.name = name or function.__name__
         """That of the public operation for which its modules are built."""
+        self._register()
         annotations = function.__annotations__.items()
         self.operands = [each for each, kind in annotations if kind in (Operand, "Operand")]
         """They come first."""
@@ -104,6 +110,11 @@ class Definition:
         marked = {each: marks.get(kind, kind) for each, kind in annotations if each != "return"}
         self.lines = {each: kind for each, kind in marked.items() if kind in marks.values()}
         self.matching = [each for each, kind in marked.items() if kind in (Matching, "Matching")]
+
+    def _register(self) -> None:
+        self.handle = f"{self.name}.{os.urandom(16).hex()}"
+        """Names it in this process alone, since a user's function may be another in the next."""
+        BY_HANDLE[self.handle] = self
 
     @property
     def optional_arrays(self) -> list[str]:
