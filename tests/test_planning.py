@@ -9,6 +9,7 @@ from tvmkern.language.definition import ArrayType, Definition, Operand
 from tvmkern.language.graph import halo
 from tvmkern.operations.operation import definition_of, operation
 from tvmkern.planning import lines, slabs
+from tvmkern.runtime import devices
 
 
 def traced(function, shape=(50, 60), dtype="float32", **options):
@@ -140,3 +141,15 @@ def test_slabs_change_no_result(function, stage_by_stage, monkeypatch):
                 patch.setattr(plan_cache, "plans", {})
                 assert plan_of(function, image, 5, axis).steps[0].action.offsets[1:]
                 np.testing.assert_allclose(function(image, 5, axis), whole, atol=1e-6)
+
+
+def test_many_cores_leave_a_fit_on_its_vectors(monkeypatch):
+    """Their scratch memory together would pass the bound, so some of them sit it out."""
+    monkeypatch.setattr("os.cpu_count", lambda: 128)
+    monkeypatch.setattr(devices.resolve("cpu"), "units", 128)
+    x = np.zeros((20_001, 1015), np.float32)
+    _, plan = dispatch.dry_run(definition_of(tk.asls_baseline), [x], {})
+    fits = [run.launches for run, _ in plan.modules() if run.kernel.is_fused]
+    assert {each.regime for each in fits} == {"interleaved"}
+    assert all(8 <= each.launches[0].workers < 128 for each in fits)
+    assert max(each.scratch_bytes for each in fits) < 64 << 20

@@ -28,6 +28,9 @@ _LONGEST = 1 << 15
 """One thread or workgroup takes a whole line, so a longer one is better cut by the templates."""
 _ON_CHIP, _ON_CHIP_FOR_ONE = range(24, 4097), range(64, 2561)
 """At other lengths, a GPU's templates for windows and scans are quicker: for several, or one."""
+_FEWEST_THREADS, _MORE_FOR_RECURRENCES = 8, 32 << 20
+"""Where scratch memory has room for so many threads, fewer threads beat a slower route. That of
+a recurrence is many times slower, since it has no vectors."""
 _LONGEST_FOR_USERS = 1 << 20
 """A user's kernel would have to compile its stages one by one, so it is cut only when that pays."""
 
@@ -68,13 +71,15 @@ def plan(
             counts = {"outer": lines.outer, "inner": lines.inner}
             prepare = partial(planner.prepare, fused.kernel, operands, strides, **counts, **problem)
             run = prepare()
-            # The choice decides the rounding, so a thread setting must play no part in it.
-            is_bounded = run.launches and run.launches.scratch_bytes and most_scratch < math.inf
-            if (
-                is_bounded
-                and prepare(units=os.cpu_count() or 1).launches.scratch_bytes > most_scratch
-            ):
-                raise NoRouteError
+            if run.launches and run.launches.scratch_bytes and most_scratch < math.inf:
+                # The route decides the rounding, so a thread setting must play no part in it.
+                fewest = min(os.cpu_count() or 1, _FEWEST_THREADS)
+                if prepare(units=fewest).launches.scratch_bytes > most_scratch:
+                    raise NoRouteError
+                if run.launches.scratch_bytes > most_scratch:
+                    run = prepare(
+                        units=int(most_scratch // prepare(units=1).launches.scratch_bytes)
+                    )
             planner.take_over(trial)
             planner.add(run._replace(check=tuple(fused.checked) or None), operands)
         return results
@@ -82,8 +87,10 @@ def plan(
     as_they_lie = _Lines(shape, _order(readable, shape, along), along)
     if planner.backend.kind != "cpu":
         return launch(as_they_lie, math.inf)
+    spare = spare_bytes(max((x.layout.nbytes for x in given), default=0))
+    recurs = any(node.op == "recur" for node in group.everything)
     try:
-        return launch(as_they_lie, spare_bytes(max((x.layout.nbytes for x in given), default=0)))
+        return launch(as_they_lie, spare + recurs * _MORE_FOR_RECURRENCES)
     except NoRouteError:
         if planner.line_axis is None and is_divisible(group):
             raise
