@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,7 @@ from .team import Team
 if TYPE_CHECKING:
     from .teams import Teams
 
-_WRITTEN_OUT = 4
+_WRITTEN_OUT = (4, 1)
 """Steps of a stretch, so that their loads need not wait."""
 
 
@@ -57,15 +57,17 @@ class TeamProgram(Program):
             super()._keep_states(result)
 
 
-def in_order(team: Team, begin: Expr, end: Expr, most: Size, at_once: int) -> Iterator[list[Place]]:
-    """Emit loops over up to `most` places, which give `at_once` of them while they can."""
+def in_order(
+    team: Team, begin: Expr, end: Expr, most: Size, at_once: Sequence[int]
+) -> Iterator[list[Place]]:
+    """Emit loops over up to `most` places. Each gives as many at once as its entry, the last 1."""
     k = team.k
-    whole = k.let(begin + ((end - begin) & -at_once))
-    with team.steps.loop(most // at_once), k.loop(begin, whole, at_once) as first:
-        steps = [Pace(first, const(step), const(1)) for step in range(at_once)]
-        yield [Place(k.let(first + pace.count), pace=pace) for pace in steps]
-    with team.steps.loop(at_once), k.loop(whole, end) as index:
-        yield [Place(index)]
+    for size in at_once:
+        whole = k.let(begin + ((end - begin) & -size))
+        with team.steps.loop(most // size), k.loop(begin, whole, size) as first:
+            steps = [Pace(first, const(step), const(1)) for step in range(size)]
+            yield [Place(k.let(first + pace.count), pace=pace) for pace in steps]
+        begin, most = whole, size
 
 
 def in_partitions(machine: Teams, loop: Stage, targets: Mapping[Reference, Line]) -> Cells:

@@ -25,8 +25,9 @@ from .tile import Tile
 
 LINES = OUTER * INNER
 _GROUP = 4
-_IN_ORDER = 8
-"""How many steps of a recurrence are written out, so that their loads need not wait."""
+_IN_ORDER, _LIGHT_IN_ORDER, _LIGHT_ROWS = (8, 1), (16, 4, 1), 8
+"""How many steps of a recurrence are written out, so that their loads need not wait. The wait
+weighs more in a step of few rows."""
 
 
 def tile_words(program: Program) -> set[str]:
@@ -178,7 +179,10 @@ class Teams(Machine):
         return self.team.merge(combiners, state.get())
 
     def in_order(self, length: Size) -> Iterator[list[Place]]:
-        return in_order(self.team, const(0), self.k.size(length), length, _IN_ORDER)
+        loop = self.program.stages[self.at]
+        is_light = loop.at - loop.row.inputs[0][0] <= _LIGHT_ROWS
+        at_once = _LIGHT_IN_ORDER if is_light else _IN_ORDER
+        return in_order(self.team, const(0), self.k.size(length), length, at_once)
 
     def recur(self, loop: Stage, targets: Mapping[Reference, Line]) -> Cells:
         if loop.at not in self.program.summaries:
