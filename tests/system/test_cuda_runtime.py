@@ -63,7 +63,7 @@ def test_side_streams_share_a_staging_buffer_for_each_direction(card, monkeypatc
     assert all(stream and np.array_equal(x[row], back) for row, (stream, back) in found.items())
     assert len(found) == len(x)
     assert card.calls.count("cuMemAllocHost_v2") == 2
-    assert card.calls.count("cuMemcpyHtoDAsync_v2") == 5 * len(x)
+    assert card.calls.count("cuMemcpyHtoDAsync_v2") == 2 * len(x)
 
 
 def test_a_capture_refuses_pieces_before_any_begins(card):

@@ -7,11 +7,13 @@ moves memory several times slower than the link does, so the host's part is shar
 from __future__ import annotations
 
 import ctypes
+import mmap
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
+from .backend import side_stream
 from .cpu import threads
 from .layout import address_of
 
@@ -19,6 +21,7 @@ HALF_BYTES = 1 << 24
 _LEAST_PIECE, _FEWEST_PIECES = 1 << 22, 8
 """Nothing overlaps the first piece and the last, so a smaller copy has smaller pieces."""
 _LEAST_SHARE, MOST_THREADS = 1 << 20, 8
+_LEAST_TOUCHED = 1 << 22
 
 
 def _move(target: int, source: int, nbytes: int) -> None:
@@ -31,9 +34,21 @@ def _move(target: int, source: int, nbytes: int) -> None:
     threads.share(move, b"", shares, shares)
 
 
+def _touch(host: np.ndarray[Any, Any]) -> None:
+    """Have all threads write to each page. The system clears a new one then, which takes longer
+    than filling it; and in a copy's small shares, several threads would wait for one huge page."""
+    if shares := host.size // _LEAST_TOUCHED:
+
+        def touch(_: bytes, first: int, last: int, _worker: int) -> None:
+            host[host.size * first // shares : host.size * last // shares : mmap.PAGESIZE] = 0
+
+        threads.share(touch, b"", shares, shares)
+
+
 def _pieces(nbytes: int) -> list[tuple[int, int]]:
-    """The start and size of each."""
+    """The start and size of each. Other side streams overlap the ends of one's copy."""
     size = min(max(nbytes // _FEWEST_PIECES & -_LEAST_PIECE, _LEAST_PIECE), HALF_BYTES)
+    size = HALF_BYTES if side_stream.get() else size
     return [(start, min(size, nbytes - start)) for start in range(0, nbytes, size)]
 
 
@@ -67,6 +82,7 @@ class Staging(ABC):
 
         requests = (request(*piece) for piece in _pieces(host.size))
         following = next(requests, None)
+        _touch(host)
         while following:
             (half, start, size), following = following, next(requests, None)
             self._wait(half)
