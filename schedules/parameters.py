@@ -91,7 +91,7 @@ _GPU: Mapping[str, Space] = {
         "whole": _GPU_SCAN,
         "rows": {**_GPU_SCAN, "depth": (8, 1, 2, 4, 32)},
         "channels": {**_GPU_SCAN, "threads": (192, 384, 256, 512, 128), "width": (16,)},
-        "many columns": {"threads": _THREADS, "items": (8, 16, 32), "waves": (16, 8, 32)},
+        "many columns": {"threads": (512, 256, 128), "items": (16, 8, 32), "waves": (16, 8, 32)},
         "columns": {**_GPU_SCAN, "width": (32, 16, 64, 128)},
     },
     "window": {
@@ -99,7 +99,7 @@ _GPU: Mapping[str, Space] = {
         "long strips": {"threads": (128, 256), "items": (23, 19, 15), "residents": (6, 1)},
         "strips": {"threads": (128, 256), "items": (15, 19, 11)},
         "wide strips": {"threads": (480, 384), "items": (23, 31), "residents": _RESIDENTS},
-        "bands": {"threads": (512, 256), "items": (15, 19, 23), "width": (16, 32)},
+        "bands": {"threads": (512, 256), "items": (15, 19, 23), "width": (16, 32, 64)},
         "wide bands": {
             "threads": (480, 384),
             "items": (23,),

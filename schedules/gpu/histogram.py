@@ -88,6 +88,7 @@ def _private(
     begin = k.let(cast("int64", piece) * k.size(chunk))
     first = k.let(cast("int64", outer) * k.size(length) + begin)
     own = k.let(cast("int32", smaller(k.size(length) - begin, k.size(chunk))))
+    cover = vectors.cover(first, own)
     copy, line_size = k.let(k.thread & (copies - 1)), k.let(per_line * copies)
     inner = k.small(INNER)
     phase = k.let(cast("int32", mod(begin, k.size(INNER)))) if interleaved else None
@@ -101,7 +102,7 @@ def _private(
                 following = k.let(base + line_size)
                 base = k.let(select(following < used, following, copy))
 
-    for values, place in vectors.shared_out(first, own, unroll):
+    for values, place in vectors.shared_out(first, cover, unroll):
         count(values, place)
     k.barrier()
     with k.loop(k.thread, k.small(slots), threads) as slot:

@@ -68,7 +68,7 @@ def _count(dialect: GpuDialect, radix: Radix, p: Parameters) -> Workgroup:
     length = k.let(cast("int32", smaller(k.size(radix.n) - first, k.size(chunk))))
     with k.when(nonzero(k.small(INNER.equals(1) & steps[1].equals(1)))):
         vectors = Vectors(k, radix.name, radix.dtype, vector_width(_VECTOR, radix.dtype))
-        for values, _ in vectors.shared_out(start, length, unroll // 2):
+        for values, _ in vectors.shared_out(start, vectors.cover(start, length), unroll // 2):
             for value in values:
                 count(value, None)
     with (

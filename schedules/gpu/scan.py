@@ -85,7 +85,7 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         chunk = clamp(ceil_div(N, pieces), 8 * items, MAX_STEPS * items)
         parts = Parts.of(round_up(chunk, items))
         totals = reduction.columns(reduction.ColumnTile(dialect, scan, _COLUMNS), parts)
-        is_ragged = (threads <= INNER) & (INNER * itemsize(scan.result) % _SECTOR > 0)
+        is_ragged = (INNER >= 256) & (INNER * itemsize(scan.result) % _SECTOR > 0)
         when = (INNER >= GROUP) & (is_enough | is_ragged)
         return Route("many columns", when, [totals, _march(dialect, scan, threads, items, parts)])
 

@@ -98,11 +98,11 @@ class Vectors:
         return Cover(base, head, vectors, k.let(count - vectors * width), width)
 
     def shared_out(
-        self, first: Expr, count: Expr, unroll: int
+        self, first: Expr, cover: Cover, unroll: int
     ) -> Iterator[tuple[list[Expr], Expr]]:
-        """Emit loops in which a workgroup takes those elements. Gives neighbours, and the place of
-        their first."""
-        k, cover = self._k, self.cover(first, count)
+        """Emit loops in which a workgroup takes the elements of a cover from `first` on. Gives
+        neighbours, and the place of their first."""
+        k = self._k
         with k.loop(k.thread, cover.vectors, k.threads * unroll) as at:
             places = [k.let(at + u * k.threads) for u in range(unroll)]
             packed = [self.fetch(cover.base + smaller(i, cover.vectors - 1)) for i in places]

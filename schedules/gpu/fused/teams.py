@@ -25,7 +25,7 @@ from .tile import Tile
 
 LINES = OUTER * INNER
 _GROUP = 4
-_IN_ORDER, _LIGHT_IN_ORDER, _LIGHT_ROWS = (8, 1), (16, 4, 1), 8
+_IN_ORDER, _LIGHT_IN_ORDER, _LIGHT_ROWS = (8, 1), (32, 4, 1), 8
 """How many steps of a recurrence are written out, so that their loads need not wait. The wait
 weighs more in a step of few rows."""
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 CLEANED_BYTES = 1 << 22
 """Of a piece that is copied for the CPU. Its result may be twice as large."""
 UPLOADED_BYTES = 1 << 28
-OVERLAPPED_BYTES, _FEWEST_OVERLAPPED = 1 << 26, 4
+OVERLAPPED_BYTES, _FEWEST_OVERLAPPED = 1 << 27, 4
 """Of a piece that a GPU has no need of but to overlap its copies, and how many must be filled."""
 _SHARE_OF_GPU = 4
 """A call is cut if its arrays would fill more than one such part of a GPU's memory."""
