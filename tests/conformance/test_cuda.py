@@ -149,9 +149,10 @@ def test_a_borrowed_input_lives_until_it_has_been_read(torch, zeros):
 
 
 def test_a_borrowed_input_is_let_go_afterwards(torch, zeros):
+    """An earlier test's input may be let go meanwhile too."""
     before = torch.cuda.memory_allocated()
     assert float(tk.sum(Foreign(torch.ones_like(zeros)))) == 1 << 20
-    wait_until(lambda: torch.cuda.memory_allocated() == before)
+    wait_until(lambda: torch.cuda.memory_allocated() <= before)
 
 
 def test_jax_may_go_on_working(device, monkeypatch):
