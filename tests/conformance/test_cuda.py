@@ -1,5 +1,7 @@
 """Sharing a CUDA device with PyTorch and CuPy: their memory, their streams and DLPack."""
 
+import gc
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from types import SimpleNamespace
@@ -13,6 +15,7 @@ from tests import reference
 from tests.system.sandbox import wait_until
 from tests.vulkan_support import run
 from tvmkern import cli
+from tvmkern.runtime import devices
 
 from . import data
 from .harness import assert_matches, only_on, results
@@ -148,11 +151,15 @@ def test_a_borrowed_input_lives_until_it_has_been_read(torch, zeros):
         del reused
 
 
-def test_a_borrowed_input_is_let_go_afterwards(torch, zeros):
-    """An earlier test's input may be let go meanwhile too."""
+def test_a_borrowed_input_is_let_go_afterwards(device, torch, zeros):
+    gc.collect()  # earlier tests' inputs must be let go before the count is taken
+    background, is_idle = devices.resolve(device)._background, threading.Event()
+    assert background.start()
+    background.submit(is_idle.set)
+    wait_until(is_idle.is_set)
     before = torch.cuda.memory_allocated()
     assert float(tk.sum(Foreign(torch.ones_like(zeros)))) == 1 << 20
-    wait_until(lambda: torch.cuda.memory_allocated() <= before)
+    wait_until(lambda: torch.cuda.memory_allocated() == before)
 
 
 def test_jax_may_go_on_working(device, monkeypatch):
