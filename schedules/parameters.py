@@ -66,6 +66,7 @@ _GPU: Mapping[str, Space] = {
     "median": {
         "short rows": {"threads": _THREADS, "items": (12, 8, 16)},
         "short": {"threads": _THREADS, "items": (4, 2, 8)},
+        "staged rows": {"threads": (64, 32, 128), "waves": (24, 12, 48)},
         "registers": {"threads": (128, 64, 256), "waves": (8, 4, 16)},
         "sliding": {"threads": (64, 32, 128), "waves": (16, 8, 32)},
     },

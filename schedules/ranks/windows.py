@@ -114,23 +114,11 @@ class Stretches:
         self.lead = choose(self.pieces > 1, 2 * RADIUS, RADIUS)
         """How many elements a window takes in before it gives its first result."""
 
-    def slide(
-        self,
-        reader: Reader,
-        job: Expr,
-        keys: Keys,
-        load: Callable[[Expr], Expr],
-        store: Callable[[Expr, Expr], None],
-    ) -> None:
-        """A lane or thread keeps the window of its stretch sorted, with no branch.
-
-        The places that hold no number are shared evenly between the lowest key and the highest,
-        so that the median stays in the middle.
-        """
-        k, lanes = reader.k, reader.lanes
+    def locate(self, k: KernelBuilder, job: Expr) -> tuple[Expr, Expr]:
+        """The index of the first element of a job's line, and its stretch's first place in that."""
 
         def size(value: Size) -> Expr:
-            return splat(k.size(value), lanes)
+            return splat(k.size(value), lanes_of(job))
 
         def divided(value: Expr, divisor: Size) -> tuple[Expr, Expr]:
             quotient = k.let(tirx.Div(value, size(divisor)))
@@ -139,12 +127,22 @@ class Stretches:
         rest, column = divided(job, INNER)
         outer, piece = divided(rest, self.pieces)
         first = k.let(smaller(piece * size(self.length), size(N - self.length)))
-        start, middle = k.let(outer * size(N * INNER) + column), k.small(keys.capacity // 2)
-        for indices in keys.chunks():
-            for index in indices:
-                keys[index] = select(index < middle, reader.lowest, reader.highest)
-        keys[k.small(keys.capacity + 1)] = reader.highest
-        counts = Cells(k, [reader.zero] * 2)
+        return k.let(outer * size(N * INNER) + column), first
+
+    def slide(
+        self,
+        reader: Reader,
+        job: Expr,
+        keys: Keys,
+        load: Callable[[Expr], Expr],
+        store: Callable[[Expr, Expr], None],
+    ) -> None:
+        """A lane or thread takes a window along its stretch, straight from memory."""
+        k, lanes = reader.k, reader.lanes
+        (start, first), window = self.locate(k, job), SortedWindow(reader, keys)
+
+        def size(value: Size) -> Expr:
+            return splat(k.size(value), lanes)
 
         def element(place: Expr, *, checks: bool) -> Element:
             nearest = k.let(larger(smaller(place, size(N - 1)), size(0)))
@@ -155,16 +153,35 @@ class Stretches:
             centre = k.let(first + splat(step, lanes))
             new = element(k.let(centre + size(RADIUS)), checks=True)
             old = element(k.let(centre - size(RADIUS + 1)), checks=False).within(k, step > 0)
-            numbers, gaps = counts.get()
-            _replace(reader, keys, old, new, _is_even(k, numbers))
-            numbers = k.let(numbers + cast("int32", new.is_number) - cast("int32", old.is_number))
-            gaps = k.let(gaps + cast("int32", new.is_gap) - cast("int32", old.is_gap))
-            counts.set([numbers, gaps])
+            window.replace(old, new)
             with k.when(step >= 0):
-                upper = keys[middle]
-                lower = k.let(select(_is_even(k, numbers), keys[middle - 1], upper))
-                result = reader.output(lower, upper, numbers, gaps)
-                store(k.let(start + centre * size(INNER)), result)
+                store(k.let(start + centre * size(INNER)), window.median())
+
+
+class SortedWindow:
+    """It stays sorted with no branch. The places that hold no number are shared evenly between the
+    lowest key and the highest, so that the median stays in the middle."""
+
+    def __init__(self, reader: Reader, keys: Keys) -> None:
+        k, self._reader, self._keys = reader.k, reader, keys
+        self._middle = k.small(keys.capacity // 2)
+        for indices in keys.chunks():
+            for index in indices:
+                keys[index] = select(index < self._middle, reader.lowest, reader.highest)
+        keys[k.small(keys.capacity + 1)] = reader.highest
+        self._counts = Cells(k, [reader.zero] * 2)
+
+    def replace(self, old: Element, new: Element) -> None:
+        k, (numbers, gaps) = self._reader.k, self._counts.get()
+        _replace(self._reader, self._keys, old, new, _is_even(k, numbers))
+        numbers = k.let(numbers + cast("int32", new.is_number) - cast("int32", old.is_number))
+        gaps = k.let(gaps + cast("int32", new.is_gap) - cast("int32", old.is_gap))
+        self._counts.set([numbers, gaps])
+
+    def median(self) -> Expr:
+        k, (numbers, gaps), upper = self._reader.k, self._counts.get(), self._keys[self._middle]
+        lower = k.let(select(_is_even(k, numbers), self._keys[self._middle - 1], upper))
+        return self._reader.output(lower, upper, numbers, gaps)
 
 
 def _is_even(k: KernelBuilder, count: Expr) -> Expr:

@@ -35,12 +35,12 @@ def test_long_lines_are_cut_without_a_seam(device, window):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
-def test_short_windows_along_rows_that_share_a_tile(request, device, dtype):
+def test_windows_along_rows_that_pass_through_shared_memory(request, device, dtype):
     if dtype != "float32":
         sampled(request, device)
-    for count, n in [(1, 128), (29, 131), (3, 3067)]:
+    for count, n in [(1, 128), (29, 131), (3, 3067), (67, 64), (70, 97)]:
         x = lines(count, n, dtype)
-        for window in (1, 3, 5):
+        for window in (1, 3, 5, 11, 31):
             for nan_policy in ("propagate", "omit"):
                 check_moving(device, x, window, 1, nan_policy)
 
