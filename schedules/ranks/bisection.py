@@ -2,8 +2,8 @@
 
 Each pass counts the terms up to a pivot, and finds the nearest term on either side of it. So it
 has no branch and moves no element, and the lanes or threads that share a line need only merge
-three values. The pivot halves the range of keys that is left, and the range then shrinks to the
-terms in it: that takes about log2(n) passes, fewer with ties, and never more than a key has bits.
+three values. The pivot cuts the range of keys that is left, and the range then shrinks to the terms
+in it. Halving takes about log2(n) passes, fewer with ties, and never more than a key has bits.
 """
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ from ..builder.values import (
     unsigned,
 )
 from .keys import from_key, like, to_key
+from .pivots import Halving, Interpolating
 
 if TYPE_CHECKING:
     from ..fused.machine import Line, Machine, Place, Read
@@ -85,6 +86,9 @@ class Bisection:
     def _meet(self, place: Place, value: Expr, is_nan: Expr | None) -> None:
         """In the first pass."""
 
+    def _pivots(self, rank: Expr) -> Halving:
+        return Halving(self._machine.k)
+
     def _around(self, key: Expr) -> list[Expr]:
         """The nearest term up to the pivot, the nearest above it, and how many are up to it."""
         (lowest, highest), pivot = self._ends, from_key(self._machine.k, key, self._dtype)
@@ -107,12 +111,13 @@ class Bisection:
         rank = splat(rank, machine.lanes)
         rank = k.let(cast("int32", smaller(larger(rank, like(rank, 0)), like(rank, _MAX_RANK))))
         keys = Cells(k, [to_key(k, self._least), to_key(k, greatest)])
-        found, most_passes = Cells(k, [greatest, greatest]), 8 * itemsize(self._dtype)
-        passes = Cell(k, const(0, "int32"))
+        found, pivots = Cells(k, [greatest, greatest]), self._pivots(rank)
+        passes, most_passes = Cell(k, const(0, "int32")), 8 * itemsize(self._dtype) + pivots.guesses
         with machine.counted(most_passes), k.repeat_while(passes, most_passes) as done:
             low, high = keys.get()
-            middle = k.let(k.let(low & high) + k.let(k.let(low ^ high) >> like(low, 1)))
+            middle = pivots.between(low, high, done)
             under, over, count = self._around(middle)
+            pivots.note(count)
 
             is_open = k.let(low < high)
             is_under = k.let(tirx.And(is_open, rank < count))
@@ -148,6 +153,9 @@ class KeyBisection(Bisection):
         key = cast(self._key, to_key(self._machine.k, value))
         last = limit(self._key, largest=True)
         self._keys.store(place, key if is_nan is None else select(is_nan, last, key))
+
+    def _pivots(self, rank: Expr) -> Halving:
+        return Interpolating(self._machine.k, rank, self._length)
 
     def _around(self, key: Expr) -> list[Expr]:
         k, word, pivot = (

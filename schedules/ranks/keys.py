@@ -6,7 +6,7 @@ from ..builder.kernel import KernelBuilder
 from ..builder.values import Expr, const, dtype_of, itemsize, lanes_of, limit, reinterpret, splat
 
 
-def like(value: Expr, number: int) -> Expr:
+def like(value: Expr, number: float) -> Expr:
     return splat(const(number, dtype_of(value)), lanes_of(value))
 
 
