@@ -17,6 +17,9 @@ __all__ = ["FAMILIES", "dialect", "fused", "radix"]
 
 
 class VulkanDialect(GpuDialect):
+    def divided_by_count(self, a: Expr, b: Expr) -> Expr:
+        return tirx.call_pure_extern(dtype_of(a), "tk_divide_in_range", a, b)
+
     def opaque(self, k: KernelBuilder, value: Expr) -> Expr:
         """Lavapipe folds `x * 0.0` and `x / 0.0` to 0.
 

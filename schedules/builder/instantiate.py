@@ -5,6 +5,7 @@ TVM's simplifier, which assumes that no value is NaN, never sees the result.
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -22,6 +23,7 @@ from .values import (
     const,
     dtype_of,
     held_as,
+    itemsize,
     lanes_of,
     nonzero,
     reinterpret,
@@ -41,6 +43,7 @@ _ON_INDICES = {tirx.FloorDiv: tirx.Div, tirx.FloorMod: tirx.Mod}
 """An index is never negative, so truncating division serves."""
 _OTHERS = (tirx.NE, tirx.Not, tirx.BitwiseNot, tirx.Select, tirx.Cast, tirx.FloatImm, tirx.IntImm)
 _CALLS = ("if_then_else", "large_uint_imm", "reinterpret", "isnan", "sqrt", "subroutine")
+_LARGEST_COUNT = 2.0**80
 
 Loads = Mapping[te.Tensor, Expr | Callable[[Expr], Expr]]
 """For each stage that the schedule supplies: its value, or a function of its last index.
@@ -119,6 +122,8 @@ class _Rebuild:
             return kind(value, dialect.magnitude_mask(self.k, mask))
         if kind is tirx.BitwiseAnd and dtype_of(node) != "bool":
             return kind(*self._hiding(dialect.mask, _is_upper_mask, node.a, node.b))
+        if kind is tirx.Div and "float" in dtype_of(node) and _bound(node.b) <= _LARGEST_COUNT:
+            return dialect.divided_by_count(*self._alike(node.a, node.b))
         if kind in _BINARY:
             if dtype_of(node) == "bool":
                 kind = _LOGICAL.get(kind, kind)
@@ -216,6 +221,18 @@ class _Rebuild:
 def _reads_data(node: Expr) -> bool:
     is_data = call_name(node) == "tensor_load" or "float" in dtype_of(node)
     return is_data or any(map(_reads_data, operands(node)))
+
+
+def _bound(node: Expr, depth: int = 5) -> float:
+    """On the magnitude of a float that is plainly a whole number; infinite for any other."""
+    if isinstance(node, tirx.Cast) and "int" in dtype_of(node.value):
+        return float(2 ** (8 * itemsize(dtype_of(node.value))))
+    if isinstance(node, tirx.FloatImm) and node.value.is_integer():
+        return float(max(abs(node.value), 1))
+    if depth and isinstance(node, tirx.Add | tirx.Mul | tirx.Max):
+        a, b = _bound(node.a, depth - 1), _bound(node.b, depth - 1)
+        return a * b if isinstance(node, tirx.Mul) else a + b
+    return math.inf
 
 
 def _is_long_constant(node: Expr) -> bool:

@@ -60,6 +60,10 @@ class Dialect(ABC):
         """An `Add`, `Sub` or `Mul` of unsigned integers, which may wrap."""
         return node(a, b)
 
+    def divided_by_count(self, a: Expr, b: Expr) -> Expr:
+        """A quotient of floats whose divisor is a whole number, far from the largest."""
+        return tirx.Div(a, b)
+
     def opaque(self, k: KernelBuilder, value: Expr) -> Expr:
         """A constant that a driver may fold wrongly: 0.0 in arithmetic, or a bound on an int64."""
         return value

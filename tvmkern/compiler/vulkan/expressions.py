@@ -34,7 +34,7 @@ _BIT_CASTS = {
     ("int64", "float64"): "int64BitsToDouble",
     ("uint64", "float64"): "uint64BitsToDouble",
 }
-_LIBRARY = ("isnan", "tk_unlikely", "tk_sqrt", "tk_from_float16")
+_LIBRARY = ("isnan", "tk_unlikely", "tk_sqrt", "tk_divide_in_range", "tk_from_float16")
 
 
 def type_of(node: Expr) -> str:
@@ -160,7 +160,7 @@ class Expressions:
         if name in ("call_extern", "call_pure_extern"):
             name, args = args[0].value, args[1:]
         if name in _LIBRARY:
-            return f"{name}({self(args[0])})"
+            return f"{name}({', '.join(map(self, args))})"
         if name == "reinterpret" and (pair := (type_of(args[0]), type_of(node))) in _BIT_CASTS:
             return f"{_BIT_CASTS[pair]}({self(args[0])})"
         if name == "handle_add_byte_offset":

@@ -34,13 +34,16 @@ _ROUNDING = """\
   bool large = min(abs(a), abs(guess)) > {tiny}, finite = abs(change) < abs(guess);
   return mix(guess, better, large && finite);
 }}
+{real} tk_divide_in_range({real} a, {real} b) {{
+  precise {real} guess = a / b;
+  return tk_corrected(a, guess, tk_residual(a, guess, b) / b);
+}}
 {real} tk_divide({real} given_a, {real} given_b) {{
   const {real} one = 1.0;
   {real} size = abs(given_b);
   {real} scale = mix(mix(one, {up}, size < 1e-{far}), one / {up}, size > 1e{far});
   precise {real} a = given_a * scale, b = given_b * scale;
-  precise {real} guess = a / b;
-  return tk_corrected(a, guess, tk_residual(a, guess, b) / b);
+  return tk_divide_in_range(a, b);
 }}
 {real} tk_sqrt({real} a) {{
   precise {real} guess = sqrt(a);
@@ -91,6 +94,6 @@ def prelude(body: str) -> str:
     for bits, names in _FLOATS.items():
         if names["real"] in words:
             parts.append(_KEEP_NAN.format(bits))
-            if words & {"tk_divide", "tk_sqrt"}:
+            if words & {"tk_divide", "tk_divide_in_range", "tk_sqrt"}:
                 parts.append(_ROUNDING.format(**names))
     return "".join(parts)
