@@ -349,9 +349,9 @@ def columns(tile: ColumnTile, parts: Parts) -> Workgroup:
         # Bytes are limited by instructions, so their whole runs get a loop without tests.
         whole = k.let(steps & -unroll) if fold.itemsize == 1 else 0
         if fold.itemsize == 1:
-            # With several sums, NVRTC spaces loads out to save registers unless it may use more.
-            if sum(not stage.is_idempotent for stage in fold.passes[0]) > 1:
-                k.residents = 1024 // tile.threads
+            # NVRTC spaces the loads out to save registers, unless it is told that it may use more.
+            sums = sum(not stage.is_idempotent for stage in fold.passes[0])
+            k.residents = (1024 if sums > 1 else 1280) // tile.threads
             with k.loop(0, whole, unroll) as at:
                 take(at, None)
         with k.loop(whole, steps, unroll) as at:

@@ -133,6 +133,7 @@ def _fitting(
     threads = min(dialect.fit_threads(threads), max(p["threads"], 512))
     is_light = held <= 2 and "iterate" not in program.kinds and program.cost * items <= _CODE
     registers = 48 if program.has_serial_steps and not held else 64 if is_light else 128
+    registers = min(registers, 96) if program.summaries else registers
     while threads >= _WARP:
         shape = _Shape(threads, items, least_team, items * has_windows, registers)
         needed = shape.cells * sum(map(itemsize, words)) + 4 * PLANES * threads + 256
