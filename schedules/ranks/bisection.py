@@ -35,7 +35,8 @@ from .keys import from_key, like, to_key
 from .pivots import Halving, Interpolating
 
 if TYPE_CHECKING:
-    from ..fused.machine import Line, Machine, Place, Read
+    from ..fused.evaluator import Line, Place, Read
+    from ..fused.machine import Machine
 
 _MAX_RANK = 2**31 - 2
 """Longer lines than any that is bisected."""

@@ -11,7 +11,7 @@ from ...builder.formula import Size
 from ...builder.kernel import Cells
 from ...builder.values import Expr, lanes_of, smaller, splat
 from ...forms.fold import DEPTH, Fold, Run, State, Visit
-from ...fused.machine import Place, Read
+from ...fused.evaluator import Place, Read
 from ...fused.program import Program
 from ...fused.stages import Stage
 from ..tasks import Tasks

@@ -12,7 +12,7 @@ from ...builder.values import Expr, both, const, equal, select, shuffle, smaller
 from ...forms.fold import DEPTH
 from ...forms.pointwise import stride
 from ...forms.prefix import Scan
-from ...fused.machine import Line, Place, Read
+from ...fused.evaluator import Line, Place, Read
 from ...parameters import Parameters
 from ..tasks import CpuDialect, Tasks
 from .keeping import CpuProgram

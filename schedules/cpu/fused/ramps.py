@@ -14,7 +14,8 @@ from tvm import te
 from ....language.kernel import Reference
 from ...builder.kernel import Cell
 from ...builder.values import Expr, both, const, held_as, splat
-from ...fused.machine import Machine, Place
+from ...fused.evaluator import Place
+from ...fused.machine import Machine
 from ...fused.stages import Stage
 from .keeping import CpuProgram
 

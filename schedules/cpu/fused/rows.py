@@ -10,7 +10,7 @@ from ...builder.values import Expr, cast, select, shuffle, smaller
 from ...forms.fold import DEPTH
 from ...forms.pointwise import stride
 from ...forms.prefix import Scan
-from ...fused.machine import Line, Place, Read
+from ...fused.evaluator import Line, Place, Read
 from ...parameters import Parameters
 from ..access import first_lanes
 from ..scan import scanned

@@ -14,7 +14,8 @@ from ...builder.instantiate import fold_lanes
 from ...builder.kernel import Buffer, Cells
 from ...builder.values import Expr, const, itemsize, lanes_of, ramp, splat
 from ...forms.stages import Combiner, ReduceStage
-from ...fused.machine import Compute, Line, Machine, Place, Read
+from ...fused.evaluator import Compute, Line, Place, Read
+from ...fused.machine import Machine
 from ...fused.program import Program
 from ...parameters import Parameters
 from ..access import Access

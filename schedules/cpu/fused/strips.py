@@ -10,7 +10,7 @@ from ...builder.formula import INNER, OUTER, Formula, Size, ceil_div
 from ...builder.kernel import Buffer
 from ...builder.values import Expr, const, equal, lanes_of, ramp, smaller, splat
 from ...forms.pointwise import stride
-from ...fused.machine import Line, Place
+from ...fused.evaluator import Line, Place
 from ..access import Access
 from ..tasks import CpuDialect, Tasks
 from .interleaved import TASKS_AHEAD, SideBySide

@@ -13,7 +13,7 @@ from functools import partial
 from ....language.kernel import Reference
 from ...builder.formula import Size, least
 from ...builder.values import Expr, both, const, itemsize, larger, smaller
-from ...fused.machine import Line, Place, Read
+from ...fused.evaluator import Line, Place, Read
 from ...fused.stages import Stage
 from ...fused.taps import Taps
 from ..tasks import Tasks

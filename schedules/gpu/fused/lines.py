@@ -17,7 +17,7 @@ from ...builder.values import (
     reinterpret,
     select,
 )
-from ...fused.machine import Place
+from ...fused.evaluator import Place
 from ..workgroup import Workgroup, load_where
 
 

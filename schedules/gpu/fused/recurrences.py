@@ -11,7 +11,7 @@ from ...builder.formula import Formula, Size, ceil_div, least, log2_up
 from ...builder.kernel import Cells
 from ...builder.values import Expr, cast, const, equal, larger
 from ...forms.steps import operands_of
-from ...fused.machine import Line, Pace, Place
+from ...fused.evaluator import Line, Pace, Place
 from ...fused.program import Program
 from ...fused.stages import Stage
 from .summaries import SUMMARIES, Summary

@@ -25,7 +25,7 @@ from ...forms.levels import LONGEST_RUN
 from ...forms.pointwise import every
 from ...forms.prefix import Scan
 from ...forms.stages import ReduceStage
-from ...fused.machine import Line, Place, Read
+from ...fused.evaluator import Line, Place, Read
 from ...fused.program import Program
 from ...fused.stages import Stage
 from ...fused.taps import Taps

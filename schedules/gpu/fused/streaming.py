@@ -15,7 +15,7 @@ from ...forms.levels import LONGEST_RUN
 from ...forms.pointwise import every
 from ...forms.prefix import Scan
 from ...forms.stages import ReduceStage
-from ...fused.machine import Line, Place, Read
+from ...fused.evaluator import Line, Place, Read
 from ...parameters import Parameters
 from ..workgroup import GpuDialect, Workgroup
 from .lines import InDeviceMemory

@@ -14,7 +14,8 @@ from ...builder.values import Expr, cast, const, dtype_of, equal, larger, smalle
 from ...forms.fold import Fold, Run, State, Visit
 from ...forms.pointwise import stride
 from ...forms.stages import Combiner
-from ...fused.machine import Compute, Line, Machine, Pace, Place, Read
+from ...fused.evaluator import Compute, Line, Pace, Place, Read
+from ...fused.machine import Machine
 from ...fused.program import Program
 from ...fused.stages import Stage
 from ..workgroup import Workgroup
