@@ -60,6 +60,8 @@ _GPU: Mapping[str, Space] = {
         "line columns": {"threads": (512, 256, 1024), "width": (16, 8, 32), "unroll": (8, 4, 2)},
         "resident rows": {"threads": (128, 64, 256), "items": (33, 17, 9)},
         "resident": {"threads": (512, 256, 1024), "items": (33, 17, 9)},
+        "stepping": {"threads": _THREADS, "items": (8, 16, 4)},
+        "stepping rows": {"threads": (64, 32, 128), "items": (8, 4, 16)},
         "streaming": {"threads": (256, 512), "items": (15, 7), "waves": (4, 2, 8)},
         "radix": {"threads": _THREADS, "unroll": (8, 4, 16), "waves": (6, 3, 12, 24)},
     },

@@ -48,7 +48,9 @@ _MAX_ITERATIONS = 65_000
 
 
 def dialect(arch: str) -> GpuDialect:
-    vulkan = partial(VulkanDialect, Target("vulkan"), max_iterations=_MAX_ITERATIONS)
+    vulkan = partial(
+        VulkanDialect, Target("vulkan"), is_short_of_shared=True, max_iterations=_MAX_ITERATIONS
+    )
     if arch == "subgroup32":
         return vulkan(warp=32, shared_bytes=48 * 1024, max_threads=1024)
     return vulkan(warp=1, shared_bytes=32 * 1024, max_threads=256)

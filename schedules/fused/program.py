@@ -13,7 +13,8 @@ from ..builder.formula import INNER, Formula, Size, least, most, symbol
 from ..forms.pointwise import every, stride
 from .stages import Expressed, Stage, stages
 
-_IN_ORDER = ("in order",)
+IN_ORDER = ("in order",)
+"""The detour of a recurrence's steps."""
 _PASSING = ("reduce", "scan", "window", "rank")
 _PASS = 20
 COSTLY = 6
@@ -178,7 +179,7 @@ class Program:
                     self._keep(update)
         elif stage.kind == "recur":
             for index, update in enumerate(stage.row.loop[1]):
-                self._read(update, [Use(at, detour=_IN_ORDER)])
+                self._read(update, [Use(at, detour=IN_ORDER)])
                 self._keep_states((at, index))
                 if not self.recurrence(update[0]):
                     self._keep_for_steps(update)
@@ -186,7 +187,7 @@ class Program:
     def _place_map(self, stage: Stage) -> None:
         at, own, recurrence = stage.at, stage.result, self.recurrence(stage.at)
         if recurrence:
-            uses = {Use(recurrence.at, detour=_IN_ORDER)}
+            uses = {Use(recurrence.at, detour=IN_ORDER)}
         else:
             if self._is_worth_keeping(stage):
                 self._keep(own)
@@ -271,7 +272,7 @@ class Program:
     def _last(self, line: Reference, use: Use) -> int:
         """In half rows. A recurrence may write its results over the lines that it steps through."""
         end = self._end(line[0], use.at)
-        return 2 * end - (end == use.at and use.detour == _IN_ORDER)
+        return 2 * end - (end == use.at and use.detour == IN_ORDER)
 
 
 def operations(stage: Stage) -> int:

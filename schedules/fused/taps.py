@@ -15,7 +15,7 @@ from ..forms.matching import axes, require
 from ..forms.stages import ReduceStage, bodies, tagged
 from ..general.indices import formula, slopes
 from ..general.stages import find, is_load, loads
-from .machine import Place, Read
+from .evaluator import Place, Read
 from .stages import Stage
 
 

@@ -47,6 +47,8 @@ class GpuDialect(Dialect):
     max_threads: int
     pairs: bool = False
     """Whether one instruction takes the minimum or maximum of both halves of a word."""
+    is_short_of_shared: bool = False
+    """Whether a multiprocessor's shared memory holds only one or two of the largest tiles."""
     max_iterations: int | None = None
     """How many steps all of a thread's loops may take between them, if there is a limit."""
 

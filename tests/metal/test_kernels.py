@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kernels import test_forms, test_spectra
+from tests.kernels import test_forms, test_spectra, test_stepping
 from tests.kernels.test_calls import test_any_axis  # noqa: F401
 from tests.kernels.test_loops import (  # noqa: F401
     test_a_recurrence_of_a_named_tuple,
@@ -20,3 +20,8 @@ def test_on_measured_spectra(device, spectra, kernel):
 @pytest.mark.parametrize("name", ["extremes", "scans", "slices", "convolutions", "medians"])
 def test_a_form_on_rows(device, name):
     test_forms.test_a_form_on_rows(device, name)
+
+
+@pytest.mark.full
+def test_a_thread_for_each_line(device):
+    test_stepping.test_rows_and_columns(device, test_stepping.smoothed, "float32", True)

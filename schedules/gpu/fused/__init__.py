@@ -7,7 +7,7 @@ from ...builder.kernel import Route
 from ...fused.program import Program
 from ...parameters import Settings
 from ..workgroup import GpuDialect
-from . import resident, streaming
+from . import resident, stepping, streaming
 from .recurrences import TeamProgram
 
 _LONG_COLUMNS = 256
@@ -20,6 +20,10 @@ def routes(
     """`rest` are the general schedule's, which serve the long lines if nothing is kept."""
     program = TeamProgram(plain)
     on_chip = resident.routes(dialect, program, settings)
+    if program.has_serial_steps and (swept := stepping.SweptProgram(plain)).is_one_sweep:
+        rows = stepping.along_rows(dialect, swept, settings["stepping rows"])
+        on_chip = [*rows, *on_chip] if dialect.is_short_of_shared else [*on_chip, *rows]
+        on_chip.insert(0, stepping.down_columns(dialect, swept, settings["stepping"]))
     if not rest:
         return [*on_chip, streaming.route(dialect, program, settings["streaming"])]
     columns, is_wide = rest[-1], (INNER >= 16) & (program.longest_pass >= _LONG_COLUMNS)

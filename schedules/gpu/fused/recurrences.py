@@ -14,8 +14,9 @@ from ...forms.steps import operands_of
 from ...fused.evaluator import Line, Pace, Place
 from ...fused.program import Program
 from ...fused.stages import Stage
+from ..workgroup import Workgroup
 from .summaries import SUMMARIES, Summary
-from .team import Team
+from .team import Steps
 
 if TYPE_CHECKING:
     from .teams import Teams
@@ -58,13 +59,12 @@ class TeamProgram(Program):
 
 
 def in_order(
-    team: Team, begin: Expr, end: Expr, most: Size, at_once: Sequence[int]
+    k: Workgroup, counter: Steps, begin: Expr, end: Expr, most: Size, at_once: Sequence[int]
 ) -> Iterator[list[Place]]:
     """Emit loops over up to `most` places. Each gives as many at once as its entry, the last 1."""
-    k = team.k
     for size in at_once:
         whole = k.let(begin + ((end - begin) & -size))
-        with team.steps.loop(most // size), k.loop(begin, whole, size) as first:
+        with counter.loop(most // size), k.loop(begin, whole, size) as first:
             steps = [Pace(first, const(step), const(1)) for step in range(size)]
             yield [Place(k.let(first + pace.count), pace=pace) for pace in steps]
         begin, most = whole, size
@@ -87,7 +87,7 @@ def in_partitions(machine: Teams, loop: Stage, targets: Mapping[Reference, Line]
 
     own = Cells(k, [const(each, "float64") for each in summary.empty])
     with k.when(has_stretch):
-        for places in in_order(team, begin, end, stretch, _WRITTEN_OUT):
+        for places in in_order(k, team.steps, begin, end, stretch, _WRITTEN_OUT):
             for place in places:
                 given = [machine.element(each, place) for each in operands]
                 own.set(summary.extended(k, own.get(), given, k.let(equal(place.index, begin + 1))))
@@ -101,7 +101,7 @@ def in_partitions(machine: Teams, loop: Stage, targets: Mapping[Reference, Line]
             states.set(mailboxes[team.number])
 
     with k.when(has_stretch):
-        for places in in_order(team, begin, end, stretch, _WRITTEN_OUT):
+        for places in in_order(k, team.steps, begin, end, stretch, _WRITTEN_OUT):
             machine.take_steps(loop, places, states, targets)
     with k.when(equal(turn, last)):
         mailboxes[team.number] = states.get()

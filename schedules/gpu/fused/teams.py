@@ -183,7 +183,7 @@ class Teams(Machine):
         loop = self.program.stages[self.at]
         is_light = loop.at - loop.row.inputs[0][0] <= _LIGHT_ROWS
         at_once = _LIGHT_IN_ORDER if is_light else _IN_ORDER
-        return in_order(self.team, const(0), self.k.size(length), length, at_once)
+        return in_order(self.k, self.team.steps, const(0), self.k.size(length), length, at_once)
 
     def recur(self, loop: Stage, targets: Mapping[Reference, Line]) -> Cells:
         if loop.at not in self.program.summaries:
