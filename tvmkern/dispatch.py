@@ -58,6 +58,7 @@ class _Call:
     def dry_run(self, backend: Backend) -> LaunchPlan:
         """Nothing is allocated, moved or run, and whatever depends on the data is as for zeros."""
         planner, views = Planner(Modules(backend)), []
+        planner.may_guess = self.out is None
         for view, *_ in self.operands:
             check_dtype(backend, view.dtype)
             views.append(view if view.backend is backend else planner.empty(view.layout.compact()))
@@ -103,7 +104,7 @@ class _Call:
         trace = self.trace(views)
         for message in (warnings := trace.warnings):
             warn(message)
-        results, plan = calls.run(context, trace, views, out)
+        results, plan = calls.run(context, trace, views, out, guess=not cached)
         if key is None or plan is None or warnings:
             return results, trace.assemble, None
         remember(key, plan)

@@ -126,6 +126,8 @@ def test_a_minlength_that_the_values_may_or_may_not_exceed(device, dtype):
     for minlength in (5, 699, 700, 4096):
         for axis in (None, 1):
             check(device, "bincount", x, minlength, axis=axis)
+    for values in (x % 500, x % 400, x, x % 300):  # one plan meets them all, while it fits
+        check(device, "bincount", values, 500)
     if dtype == "int32":
         with pytest.raises(ValueError, match="negative"):
             tk.bincount(x - 1, 4096, device=device)

@@ -11,6 +11,7 @@ from ..language.definition import Trace
 from ..language.graph import UNKNOWN, Node, Value, nodes_of
 from ..runtime.context import KEPT_CONSTANT, BoundPlan, Context
 from ..runtime.layout import Layout, View
+from ..runtime.plan import CheckTotal
 from . import graphs, slabs
 from .histograms import numbers
 from .maps import copy
@@ -40,10 +41,16 @@ def plan_outputs(
 
 
 def run(
-    context: Context, trace: Trace, inputs: Sequence[View], out: View | None = None
+    context: Context,
+    trace: Trace,
+    inputs: Sequence[View],
+    out: View | None = None,
+    *,
+    guess: bool = True,
 ) -> tuple[list[View], BoundPlan | None]:
     """A call's results, and its plan, unless that depended on the data or is too large to keep."""
     planner = Planner(Modules(context.backend), context)
+    planner.may_guess = guess and out is None
     try:
         results = plan_outputs(planner, trace, inputs, out)
         if planner.has_run:
@@ -56,6 +63,8 @@ def run(
         return results, bound if plan.constant_bytes <= 2 * KEPT_CONSTANT else None
     except CheckFailedError as failure:
         node = failure.node
+    if isinstance(node, CheckTotal):
+        return run(context, trace, inputs, guess=False)
     error = _complaint(context, trace, inputs, node)
     error.args = (trace.citations.get(node, str)(str(error)),)
     raise error

@@ -14,6 +14,7 @@ from ..language.kernel import LINE, Kernel, KernelGraph, Row
 from ..language.primitives import PRIMITIVES
 from ..runtime.context import KEPT_CONSTANT
 from ..runtime.layout import Layout, View
+from ..runtime.plan import CheckTotal
 from . import canonical
 from .binning import BYTE_VALUES, binning_between, binning_for, kernels_between, kernels_for
 from .maps import as_lines, conversion, copy, mapped, zeros
@@ -124,7 +125,12 @@ def _tries_minlength(counter: _Counter, x: View) -> bool:
     node = counter.node
     counts = canonical.reduced(x.layout, node.axes, "int64").size * node.options["minlength"]
     is_gpu = counter.planner.backend.kind != "cpu"
-    return is_gpu and counter.weights is None and 0 < counts <= _FEW_COUNTS
+    return (
+        is_gpu
+        and counter.planner.may_guess
+        and counter.weights is None
+        and 0 < counts <= _FEW_COUNTS
+    )
 
 
 def _bincount(counter: _Counter, x: View, out: View | None) -> View:
@@ -143,8 +149,8 @@ def _bincount(counter: _Counter, x: View, out: View | None) -> View:
         return counts.narrow(len(counts.shape) - 1, 0, length)
     if _tries_minlength(counter, x):
         counts = counter.count(kernel, inputs, None, bins)
-        if planner.read(counts).sum() == x.layout.size or not planner.has_run:
-            return counts
+        planner.add(CheckTotal(counts.layout.size, x.layout.size), [counts])
+        return counts
     low, high = map(int, _bounds(planner, x))
     if low < 0:
         raise ValueError(f"bincount takes no negative values, but the input holds {low}")

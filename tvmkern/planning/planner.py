@@ -16,7 +16,7 @@ from ..runtime import loading
 from ..runtime.backend import Backend
 from ..runtime.context import Context, host_array, layout_of
 from ..runtime.layout import Layout, View
-from ..runtime.plan import Action, LaunchPlan, RunModule
+from ..runtime.plan import LOOKING, Action, CheckTotal, LaunchPlan, RunModule
 from ..runtime.streams import refuse_capture
 from ..store.module import Launches, Module
 from .memory import Allocation, Pending, assemble
@@ -26,10 +26,6 @@ Strides = Sequence[Sequence[int]]
 
 _FIRST_ADDRESS, _SPACING = 1 << 64, 1 << 64
 """Made-up addresses lie beyond all real ones, and too far apart to meet."""
-_WITHOUT_LOOKING = (
-    "give histogram a range; bincount unsigned input, and a minlength above that dtype's largest "
-    "value; and argmin or argmax an axis"
-)
 
 
 class NoRouteError(Exception):
@@ -45,9 +41,9 @@ def too_many_steps(backend: Backend, node: Node) -> DeviceError:
 
 
 class CheckFailedError(Exception):
-    """A kernel found what its node does not allow, such as a NaN."""
+    """A kernel found what its node does not allow, such as a NaN; or a guess was wrong."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node | CheckTotal) -> None:
         self.node = node
 
 
@@ -107,6 +103,8 @@ class Planner:
         self.modules, self.backend, self._context = modules, modules.backend, context
         self.has_run = False
         """Whether it had to look at data, so that its steps do not suit another call."""
+        self.may_guess = False
+        """Whether a step may fail because the data is not as guessed, and the call start again."""
         self.line_axis: int | None = None
         """For a user's kernel, which is fused as a whole, that of its lines from the end."""
         self._given: list[View] = []
@@ -209,8 +207,7 @@ class Planner:
     def read(self, view: View) -> np.ndarray[Any, Any]:
         """A copy on the host of a dense view."""
         if self._context is not None:
-            what = "a call whose plan depends on its data"
-            refuse_capture(self.backend, self._context.stream, what, _WITHOUT_LOOKING)
+            refuse_capture(self.backend, self._context.stream, *LOOKING)
             return self._context.read(*self.run(view))
         host: np.ndarray[Any, Any] = host_array(view.layout)
         host[...] = 0

@@ -27,6 +27,11 @@ _WITHOUT_CHECK = {
     "take": ("the check of a computed index", "use np.take(y, index, mode='clip')"),
 }
 """What each check is to the caller, and how to do without."""
+LOOKING = (
+    "a call whose plan depends on its data",
+    "give histogram a range; bincount unsigned input, and a minlength above that dtype's largest "
+    "value; and argmin or argmax an axis",
+)
 
 
 class RunModule(NamedTuple):
@@ -66,7 +71,14 @@ class Iterate(NamedTuple):
     max_iter: int
 
 
-Action = RunModule | ForEachSlab | Iterate
+class CheckTotal(NamedTuple):
+    """For a plan that guessed how many bins its data needs: whether its counts miss nothing."""
+
+    counts: int
+    total: int
+
+
+Action = RunModule | ForEachSlab | Iterate | CheckTotal
 
 
 class Step(NamedTuple):
@@ -87,13 +99,13 @@ class LaunchPlan(NamedTuple):
         for action, _ in self.steps:
             if isinstance(action, RunModule):
                 yield action, 1
-            else:
+            elif not isinstance(action, CheckTotal):
                 times = len(action.offsets) if isinstance(action, ForEachSlab) else 1
                 yield from ((run, times * count) for run, count in action.body.modules())
 
     @property
     def constant_bytes(self) -> int:
-        inner = (each.body for each, _ in self.steps if not isinstance(each, RunModule))
+        inner = (each.body for each, _ in self.steps if isinstance(each, ForEachSlab | Iterate))
         return sum(x.nbytes for x in self.constants) + sum(x.constant_bytes for x in inner)
 
     def bind(self, context: Context) -> Runner:
@@ -122,6 +134,8 @@ def _bound(action: Action, context: Context) -> Runner:
         return _module_runner(action, context)
     if isinstance(action, ForEachSlab):
         return _slab_runner(action, context)
+    if isinstance(action, CheckTotal):
+        return _total_runner(action, context.backend)
     return _iteration_runner(action, context)
 
 
@@ -155,6 +169,16 @@ def _module_runner(run: RunModule, context: Context) -> Runner:
         return flag and (checks[flag - 1] if checks is check else check)
 
     return checked
+
+
+def _total_runner(check: CheckTotal, backend: Backend) -> Runner:
+    def run(addresses: list[int], stream: int) -> Any:
+        refuse_capture(backend, stream, *LOOKING)
+        counts = np.empty(check.counts, np.int64)
+        backend.download(counts.view(np.uint8), addresses[0], stream)
+        return None if counts.sum() == check.total else check
+
+    return run
 
 
 def _slab_runner(loop: ForEachSlab, context: Context) -> Runner:
