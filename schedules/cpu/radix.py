@@ -15,7 +15,7 @@ from ..forms.pointwise import stride
 from ..fused.program import Program
 from ..parameters import Parameters
 from ..ranks.keys import like
-from ..ranks.radix import Radix
+from ..ranks.radix import Radix, walk
 from .access import Access, first_lanes
 from .tasks import CpuDialect, Tasks, workers_for
 
@@ -139,5 +139,8 @@ def _narrow(dialect: CpuDialect, radix: Radix, pieces: Size) -> Tasks:
             found.set(found.get() + cast("int64", partial[piece * radix.slots + slot]))
         return found.get()
 
-    radix.narrow(k, k.task, total)
+    def find(job: Expr, first: Expr, rank: Expr) -> list[Expr]:
+        return walk(k, radix.digits, lambda digit: total(job, k.let(first + digit)), rank)
+
+    radix.narrow(k, k.task, find)
     return k

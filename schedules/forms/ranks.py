@@ -6,10 +6,16 @@ The form, with `wanted[o, r, c]` the greater of a given rank and 0:
     ranks[o, j, c]     the sum over k < n of terms[o, k, c] < terms[o, j, c]
     selected[o, r, c]  the greatest term that is no NaN, and whose rank is at most wanted[o, r, c]
     selected[o, r, c]  the same for one rank more
+
+Those are the outputs, unless NaN spoils a line. Then they follow from:
+
+    nans[o, 0, c]      how many terms are NaN
+    out[o, r, c]       NaN where that is above 0, and otherwise selected[o, r, c]
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from tvm import te, tirx
@@ -60,6 +66,13 @@ class Selection:
         counting, (o, j, c) = whole_reduction(ranks, n), axes(ranks)
         require(counting.dtypes == ["int64"], "ranks are int64")
         require_count(counting, tirx.LT(terms(o, counting.index, c), terms(o, j, c)))
+        nans = tagged(outputs, "nans")
+        self.is_spoilt_by_nan = bool(nans)
+        if nans:
+            counting, (o, _, c) = whole_reduction(nans[0], n), axes(nans[0])
+            require(counting.dtypes == ["int64"], "NaN is counted in int64")
+            require_count(counting, tirx.isnan(terms(o, counting.index, c)))
+            outputs = [_before_spoiling(tensor, nans[0]) for tensor in outputs]
         for further, tensor in enumerate(outputs):
             require(same(tensor.shape, wanted.shape), "there is a result for each given rank")
             stage, (o, r, c) = whole_reduction(tensor, n), axes(tensor)
@@ -72,6 +85,17 @@ class Selection:
 
     def term(self, k: KernelBuilder, value: Expr) -> Expr:
         return instantiate(k, bodies([self._terms]), {self._x: value}, stages=[self._terms])[0]
+
+
+def _before_spoiling(out: te.Tensor, nans: te.Tensor) -> te.Tensor:
+    (o, r, c), others = axes(out), [each for each in out.op.input_tensors if each != nans]
+    require(len(others) == 1, "a result follows from one selection")
+    (found,) = others
+    spoilt = tirx.Select(
+        nans(o, const(0), c) > 0, const(math.nan, element_type(out)), found(o, r, c)
+    )
+    require(same([out.shape, bodies([out])], [found.shape, [spoilt]]), "NaN spoils a result")
+    return found
 
 
 def _converts(stage: te.Tensor, x: te.Tensor) -> bool:

@@ -17,6 +17,7 @@ from ..builder.kernel import Cell, Cells, KernelBuilder
 from ..builder.values import Expr, const, equal, lanes_of, nonzero, select, splat
 from ..forms.fold import Fold, State
 from ..forms.prefix import Scan
+from ..forms.ranks import Selection
 from ..forms.stages import Combiner, ReduceStage, bodies
 from ..ranks.bisection import Bisection
 from .evaluator import Compute, Evaluator, Line, Place, Read
@@ -99,8 +100,8 @@ class Machine(Evaluator, ABC):
         self._keep(line, given.load)
         return self.lines[line]
 
-    def bisection(self, dtype: str, length: Size, term: Read) -> Bisection:
-        return Bisection(self, dtype, length, term)
+    def bisection(self, form: Selection, length: Size, term: Read) -> Bisection:
+        return Bisection(self, form, length, term)
 
     def anywhere(self, condition: Expr) -> Expr:
         """Whether it holds for any of the task's lines."""
@@ -211,7 +212,7 @@ class Machine(Evaluator, ABC):
         def term(place: Place) -> Expr:
             return stage.form.term(k, splat(self.element(source, place), place.lanes))
 
-        bisection = self.bisection(stage.form.dtype, self.program.length(source), term)
+        bisection = self.bisection(stage.form, self.program.length(source), term)
         if ranks not in self.program.lengths:
             self._values.update(zip(results, bisection.select(self._values[ranks]), strict=True))
             return

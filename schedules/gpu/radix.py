@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import operator
+from functools import reduce
+
 from ..builder.formula import (
     INNER,
     OUTER,
     UNITS,
+    Size,
     ceil_div,
     clamp,
     least,
@@ -15,11 +19,11 @@ from ..builder.formula import (
     round_up,
 )
 from ..builder.kernel import Route
-from ..builder.values import Expr, both, cast, const, nonzero, smaller
+from ..builder.values import Expr, both, cast, const, nonzero, select, smaller
 from ..forms.pointwise import stride
 from ..fused.program import Program
 from ..parameters import Parameters
-from ..ranks.radix import Radix
+from ..ranks.radix import Radix, walk
 from .counts import add_to_count, clearing
 from .vectors import Vectors, vector_width
 from .workgroup import MAX_STEPS, GpuDialect, Workgroup
@@ -27,13 +31,34 @@ from .workgroup import MAX_STEPS, GpuDialect, Workgroup
 _VECTOR = 8
 _COPIES = 8
 """Of a job's counters: one for each column, or else to keep threads from meeting on one."""
+_WIDE_DIGIT, _LONG_ROW = 11, 1 << 22
+"""Such digits spare a quarter of the passes, which pays for their counters in rows so long."""
 
 
 def routes(dialect: GpuDialect, program: Program, p: Parameters) -> list[Route]:
-    radix = Radix(program)
-    clear = clearing(dialect, "counts", radix.jobs * radix.slots)
-    clear.temporary("counts", "int64", radix.jobs * radix.slots)
-    return [radix.route(most(1, 1), [clear, _count(dialect, radix, p), _narrow(dialect, radix)])]
+    def route(radix: Radix, when: Size) -> Route:
+        clear = clearing(dialect, "counts", radix.jobs * radix.slots)
+        clear.temporary("counts", "int64", radix.jobs * radix.slots)
+        return radix.route(when, [clear, _count(dialect, radix, p), _narrow(dialect, radix)])
+
+    in_bytes, wide = Radix(program), Radix(program, _WIDE_DIGIT)
+    found = [route(in_bytes, most(1, 1))]
+    if len(wide.shifts) < len(in_bytes.shifts):
+        found.insert(0, route(wide, INNER.equals(1) & (most(wide.n, 0) >= _LONG_ROW)))
+    return found
+
+
+def _copies(k: Workgroup, radix: Radix) -> tuple[Expr, int]:
+    """The logarithm of how many copies each counter has, and the room for them all.
+
+    Wide digits have room for copies only in the first pass, where the targets share their counters
+    and the keys are most alike.
+    """
+    bits = const(_COPIES.bit_length() - 1, "int32")
+    if radix.digit_bits < _WIDE_DIGIT:
+        return bits, radix.slots * _COPIES
+    cells = max(radix.slots, radix.first_digits * _COPIES)
+    return k.let(select(radix.is_first(k), bits, 0)), cells
 
 
 def _count(dialect: GpuDialect, radix: Radix, p: Parameters) -> Workgroup:
@@ -52,15 +77,16 @@ def _count(dialect: GpuDialect, radix: Radix, p: Parameters) -> Workgroup:
     is_own, column = k.let(column < k.size(INNER)), k.let(smaller(column, k.size(INNER - 1)))
     job = k.let((outer * k.size(INNER) + column) * k.size(radix.groups) + group)
     prefixes = [radix.prefix(k, job, target) for target in range(radix.targets)]
-    table, copy = k.array("uint32", radix.slots * _COPIES, "shared"), k.thread & (_COPIES - 1)
-    with k.loop(k.thread, radix.slots * _COPIES, threads) as at:
+    copy_bits, cells = _copies(k, radix)
+    table, copy = k.array("uint32", cells, "shared"), k.let(k.thread & ((1 << copy_bits) - 1))
+    with k.loop(k.thread, cells, threads) as at:
         table[at] = const(0, "uint32")
     k.barrier()
 
     def count(value: Expr, counts: Expr | None) -> None:
         slot = radix.slot(k, value, prefixes)
         with k.when(slot >= 0 if counts is None else both(counts, slot >= 0)):
-            k.atomic_add(table, slot * _COPIES + copy, const(1, "uint32"))
+            k.atomic_add(table, (slot << copy_bits) + copy, const(1, "uint32"))
 
     x, steps = k.buffer(radix.name, radix.dtype), [stride(radix.name, axis) for axis in range(3)]
     first = k.let(piece * k.size(chunk))
@@ -83,17 +109,29 @@ def _count(dialect: GpuDialect, radix: Radix, p: Parameters) -> Workgroup:
         for value, is_inside in zip(values, counts, strict=True):
             count(value, is_inside)
     k.barrier()
-    with k.loop(k.thread, radix.slots * _COPIES, threads) as at:
+    with k.loop(k.thread, cells, threads) as at:
         amount = table[at]  # of this thread's copy, and so of its job
         with k.when(nonzero(amount)):
-            add_to_count(k, "counts", job * radix.slots + k.split(at, _COPIES)[0], amount)
+            add_to_count(k, "counts", job * radix.slots + (at >> copy_bits), amount)
     return k
 
 
 def _narrow(dialect: GpuDialect, radix: Radix) -> Workgroup:
-    threads, size = 64, radix.jobs * radix.targets
-    k = Workgroup(dialect, "radix_narrow", ceil_div(size, threads), threads)
-    index, counts = k.let(k.task * threads + k.thread), k.buffer("counts", "int64")
-    with k.when(index < k.size(size)):
-        radix.narrow(k, index, lambda job, slot: counts[job * radix.slots + slot], 16)
+    """A workgroup for each target. Its threads total a stretch of the counts each, and then all
+    walk alike through those totals and one stretch."""
+    threads, size = 64, radix.digits // 64
+    k = Workgroup(dialect, "radix_narrow", radix.jobs * radix.targets, threads)
+    counts, totals = k.buffer("counts", "int64"), k.array("int64", threads, "shared")
+
+    def find(job: Expr, first: Expr, rank: Expr) -> list[Expr]:
+        start = k.let(job * radix.slots + first)
+        own = k.let(start + cast("int64", k.thread) * size)
+        totals[k.thread] = reduce(operator.add, [counts[own + i] for i in range(size)])
+        k.barrier()
+        stretch, earlier, total = walk(k, threads, lambda i: totals[cast("int32", i)], rank, 8)
+        start = k.let(start + stretch * size)
+        digit, before, _ = walk(k, size, lambda i: counts[start + i], k.let(rank - earlier), size)
+        return [k.let(stretch * size + digit), k.let(earlier + before), total]
+
+    radix.narrow(k, k.task, find)
     return k

@@ -8,6 +8,7 @@ in it. Halving takes about log2(n) passes, fewer with ties, and never more than 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -26,11 +27,13 @@ from ..builder.values import (
     itemsize,
     larger,
     limit,
+    nonzero,
     select,
     smaller,
     splat,
     unsigned,
 )
+from ..forms.ranks import Selection
 from .keys import from_key, like, to_key
 from .pivots import Halving, Interpolating
 
@@ -68,7 +71,8 @@ class _Plain:
 class Bisection:
     """It takes one pass to find the range of a line's terms, which then serves for any rank."""
 
-    def __init__(self, machine: Machine, dtype: str, length: Size, term: Read) -> None:
+    def __init__(self, machine: Machine, form: Selection, length: Size, term: Read) -> None:
+        dtype, is_spoilt_by_nan = form.dtype, form.is_spoilt_by_nan
         self._machine, self._dtype, self._length, self._term = machine, dtype, length, term
         self._combiners = [_Plain(tirx.Max, dtype), _Plain(tirx.Min, dtype)]
         k = machine.k
@@ -80,9 +84,11 @@ class Bisection:
             self._meet(place, value, is_nan)
             if is_nan is None:
                 return [value, value]
-            return [select(is_nan, lowest, value), select(is_nan, highest, value)]
+            ends = [select(is_nan, lowest, value), select(is_nan, highest, value)]
+            return [*ends, cast("int32", is_nan)] if is_spoilt_by_nan else ends
 
-        self._greatest, self._least = machine.combine(self._combiners, length, numbers)
+        combiners = [*self._combiners, *[_Plain(tirx.Add, "int32")] * is_spoilt_by_nan]
+        self._greatest, self._least, *self._nans = machine.combine(combiners, length, numbers)
 
     def _meet(self, place: Place, value: Expr, is_nan: Expr | None) -> None:
         """In the first pass."""
@@ -135,7 +141,10 @@ class Bisection:
             low = k.let(select(is_cut, high, low))
             keys.set([low, high])
             passes.set(select(machine.anywhere(low < high), done + 1, most_passes))
-        return found.get()
+        if not self._nans:
+            return found.get()
+        (nan,) = instantiate(k, [const(math.nan, self._dtype)])
+        return [k.let(select(nonzero(self._nans[0]), nan, each)) for each in found.get()]
 
 
 class KeyBisection(Bisection):
@@ -145,10 +154,12 @@ class KeyBisection(Bisection):
     and the greatest that of the nearest up to it.
     """
 
-    def __init__(self, machine: Machine, dtype: str, length: Size, term: Read, keys: Line) -> None:
+    def __init__(
+        self, machine: Machine, form: Selection, length: Size, term: Read, keys: Line
+    ) -> None:
         """The room holds `key_type(dtype)`."""
-        self._keys, self._key = keys, key_type(dtype)
-        super().__init__(machine, dtype, length, term)
+        self._keys, self._key = keys, key_type(form.dtype)
+        super().__init__(machine, form, length, term)
 
     def _meet(self, place: Place, value: Expr, is_nan: Expr | None) -> None:
         key = cast(self._key, to_key(self._machine.k, value))

@@ -62,12 +62,13 @@ SHAPES = [(6, 4200, 1), (1, 70, 19)]
 COUNTED_SHAPES = [(6, 2100, 1), (1, 70, 19)]
 """As an expression, a count reads its whole line for each bin, within Vulkan's limit on steps."""
 USUAL = {"minimum", "nanargmax", "cumsum", "opening"}
-OTHER_LENGTHS = ("slice", "repeat", "positions", "take", "concatenate", "correlate", "rank")
+OTHER_LENGTHS = ("slice", "repeat", "positions", "take", "concatenate", "correlate")
+RANKS = ("rank", "nanrank")
 TOO_LONG = [op for op, each in PRIMITIVES.items() if each.kind == "map" and each.flops >= 10]
 """TVM would expand their shared terms into trees. tests/elementwise checks them against NumPy."""
 ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 """Likewise, since TVM simplifies `(x + c) - c` to `x`."""
-ALIKE = [op for op in PRIMITIVES if op not in (*OTHER_LENGTHS, *TOO_LONG, *ROUNDINGS)]
+ALIKE = [op for op in PRIMITIVES if op not in (*OTHER_LENGTHS, *RANKS, *TOO_LONG, *ROUNDINGS)]
 """The rest, whose lines all have one length."""
 
 
@@ -181,11 +182,12 @@ def test_lines_of_several_lengths(with_tvm, backend, op, dtypes, lengths, outer,
     np.testing.assert_allclose(found, wanted, 2e-5)
 
 
+@pytest.mark.parametrize("op", RANKS)
 @pytest.mark.parametrize(("outer", "inner"), [(6, 1), (1, 19)])
-def test_ranks(with_tvm, backend, outer, inner):
+def test_ranks(with_tvm, backend, op, outer, inner):
     """Some lie out of range."""
     inputs = (Row("input", "float32", (), LINE), Row("input", "int64", (), LINE))
-    graph = KernelGraph((*inputs, Row("rank", "float32", ((0, 0), (1, 0)))), ((2, 0), (2, 1)))
+    graph = KernelGraph((*inputs, Row(op, "float32", ((0, 0), (1, 0)))), ((2, 0), (2, 1)))
     rng, sizes = np.random.default_rng(0), {"n": 70, "n1": 9}
     given = [_array(rng, (outer, 70, inner), "float32"), rng.integers(-3, 75, (outer, 9, inner))]
     ((wanted, _),) = with_tvm("oracle", "evaluate", graph, [given], {}, sizes)
@@ -193,7 +195,10 @@ def test_ranks(with_tvm, backend, outer, inner):
     assert launch(backend, module, given, found, sizes)[0] != "radix"
     np.testing.assert_array_equal(found, wanted)
 
-    given[0] = np.pad(given[0], [(0, 0), (0, 50_000), (0, 0)], constant_values=np.nan)
+    assert 0 < np.isnan(given[0]).any(axis=1).mean() < 1
+    # Copies of a line's greatest number change no result.
+    greatest = np.fmax.reduce(given[0], axis=1, keepdims=True)
+    given[0] = np.concatenate([given[0], np.repeat(greatest, 50_000, axis=1)], axis=1)
     found = [*map(np.zeros_like, wanted)]
     assert launch(backend, module, given, found, sizes | {"n": 50_070})[0] == "radix"
     np.testing.assert_array_equal(found, wanted)

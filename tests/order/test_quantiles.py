@@ -187,3 +187,17 @@ def test_more_than_2_to_the_32_elements(device):
     x = np.zeros(2**32 + 3, np.uint8)
     x[-3:] = 7, 9, 8
     assert tk.quantile(x, 1 - 1.5 / x.size, method="higher", device=device) == 8
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32", "float64"])
+def test_rows_of_millions(request, device, dtype):
+    if dtype != "float32":
+        sampled(request, device)
+        needs(device, "float64")
+    x = (np.random.default_rng(0).standard_normal((2, (1 << 22) + 3)) * 1e6).astype(dtype)
+    x[1, ::3] = 7
+    if dtype != "int32":
+        x[1, -1] = np.nan
+    check(device, "median", x, axis=1)
+    for name in ("quantile", "nanquantile"):
+        check(device, name, x, [0, 0.01, 0.5, 0.99, 1], axis=1, method="lower")

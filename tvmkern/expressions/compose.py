@@ -93,11 +93,10 @@ def _applied(row: Row, at: int, inputs: Sequence[Any], scope: Scope) -> list[Any
         return [cast(row.dtype, tirx.const(number, held))]
     if row.kind == "map":
         return [mapped(getattr(maps, row.op), inputs, scope)]
-    if row.kind == "rank":
-        return ranks.rank(inputs[0], inputs[1], scope)
     if row.kind == "count":
         return getattr(histograms, row.op)(inputs[0], scope, *inputs[1:])  # type: ignore[no-any-return]
-    return getattr(_FILES.get(row.kind, places), row.op)(*inputs, scope)  # type: ignore[no-any-return]
+    file = ranks if row.kind == "rank" else _FILES.get(row.kind, places)
+    return getattr(file, row.op)(*inputs, scope)  # type: ignore[no-any-return]
 
 
 def mapped(function: Callable[..., Expr], inputs: Sequence[Any], scope: Scope) -> Any:

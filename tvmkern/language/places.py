@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import working_type
+from .dtypes import FLOATS, working_type
 from .graph import Node, Value
 from .tracer import Scalar, Tracer
 
@@ -68,13 +68,14 @@ def take(x: Tracer, index: Tracer, axis: int, *, is_checked: bool = True) -> Tra
     return Tracer(along(node, axis, x.ndim, length, x.dtype), x.order)
 
 
-def ranked(x: Tracer, ranks: Tracer, axis: int) -> tuple[Tracer, Tracer]:
+def ranked(x: Tracer, ranks: Tracer, axis: int, skips_nan: bool) -> tuple[Tracer, Tracer]:
     """The numbers of a value, or a line, of int64 ranks; and those of the next ranks.
 
-    The least has rank 0, NaN has none, and a rank out of range gives the nearest number. Half
-    precision gives float32, and bool uint8.
+    The least has rank 0, and a rank out of range gives the nearest number. A line with a NaN gives
+    NaN, unless that is skipped. Half precision gives float32, and bool uint8.
     """
-    node = Node("rank", (x.value, ranks.value), (axis,))
+    op = "nanrank" if skips_nan and x.dtype in FLOATS else "rank"
+    node = Node(op, (x.value, ranks.value), (axis,))
     length = ranks.shape[axis] if is_line(ranks.value, axis, x.ndim) else None
     dtype = "uint8" if x.dtype == "bool" else working_type(x.dtype)
     first, second = (Tracer(along(node, axis, x.ndim, length, dtype), x.order) for _ in range(2))

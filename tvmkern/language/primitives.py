@@ -109,6 +109,7 @@ PRIMITIVES = {
         Primitive("concatenate", "gather", 0, arity=2),
         Primitive("correlate", "taps", 2, arity=2, adds=True),
         Primitive("rank", "rank", 50, arity=2, results=("result", "result")),
+        Primitive("nanrank", "rank", 50, arity=2, results=("result", "result"), skips_nan=True),
         Primitive("moving_min", "window", 3),
         Primitive("moving_max", "window", 3),
         Primitive("moving_mean", "window", 4, adds=True),

@@ -39,29 +39,29 @@ class Slices:
         return squeeze(found, [axis + new_axes for axis in self._axes])
 
 
-def count_of_numbers(y: Tracer, axis: int) -> Any:
-    if y.dtype not in dtypes.FLOATS:
+def count_of_numbers(y: Tracer, axis: int, skips_nan: bool = True) -> Any:
+    """Where NaN is not skipped, it counts as one."""
+    if y.dtype not in dtypes.FLOATS or not skips_nan:
         return uniform(y.shape[axis], "int64", y.ndim)
     return reduce("nancount", y, [axis], "int64")[0]
 
 
-def _unless_spoilt(found: Tracer, count: Any, n: int, skips_nan: bool) -> Tracer:
-    """NaN for a line without numbers, and for one with any NaN that is not to be skipped."""
-    return where(count < Scalar(np.int64(1 if skips_nan else max(n, 1))), np.nan, found)
+def _unless_empty(found: Tracer, count: Any) -> Tracer:
+    return where(count < 1, np.nan, found)
 
 
-def middles(y: Tracer, count: Any, axis: int) -> tuple[Any, Any]:
+def middles(y: Tracer, count: Any, axis: int, skips_nan: bool = True) -> tuple[Any, Any]:
     """The two middle ones of a line's numbers, as float32 or float64. An odd count has but one."""
     real = dtypes.working_type(dtypes.mean_type(y.dtype))
-    low, high = (each.astype(real) for each in ranked(y, (count - 1) >> 1, axis))
+    low, high = (each.astype(real) for each in ranked(y, (count - 1) >> 1, axis, skips_nan))
     return low, where(count & 1 == 1, low, high)
 
 
 def median_of(y: Tracer, axis: int, skips_nan: bool) -> Tracer:
-    count = count_of_numbers(y, axis)
-    low, high = middles(y, count, axis)
+    count = count_of_numbers(y, axis, skips_nan)
+    low, high = middles(y, count, axis, skips_nan)
     mean = where(np.isinf(low + high), low * 0.5 + high * 0.5, (low + high) * 0.5)
-    return _unless_spoilt(where(low == high, low, mean), count, y.shape[axis], skips_nan)
+    return _unless_empty(where(low == high, low, mean), count)
 
 
 def quantiles_of(y: Tracer, axis: int, q: Quantiles, skips_nan: bool, *, as_value: bool) -> Tracer:
@@ -73,18 +73,19 @@ def quantiles_of(y: Tracer, axis: int, q: Quantiles, skips_nan: bool, *, as_valu
         return table(numbers, numbers.dtype.name, y, axis)
 
     n, is_float, result = y.shape[axis], y.dtype in dtypes.FLOATS, q.result_type(y.dtype)
-    count, real = count_of_numbers(y, axis), dtypes.working_type(dtypes.mean_type(result))
+    count = count_of_numbers(y, axis, skips_nan)
+    real = dtypes.working_type(dtypes.mean_type(result))
     if skips_nan and is_float:
         rank, weight = located(count, q.method, map(uploaded, q.binary(real)), Scalar)
     else:
         ranks, weights = located(np.full(1, n), q.method, q.binary("float64"))
         rank, weight = uploaded(ranks), uploaded(weights.astype(real))
-    found, following = ranked(y, rank, axis)
+    found, following = ranked(y, rank, axis, skips_nan)
     if result in dtypes.FLOATS:
         between = _interpolated(found, following, weight)
         interpolates: Any = Scalar(np.bool_(q.interpolates))
         found = where(interpolates, between, found.astype(real))
-        found = _unless_spoilt(found, count, n, skips_nan)
+        found = _unless_empty(found, count)
     return found.astype(result)
 
 

@@ -24,6 +24,7 @@ from ...forms.fold import Fold, State
 from ...forms.levels import LONGEST_RUN
 from ...forms.pointwise import every
 from ...forms.prefix import Scan
+from ...forms.ranks import Selection
 from ...forms.stages import ReduceStage
 from ...fused.evaluator import Line, Place, Read
 from ...fused.program import Program
@@ -231,9 +232,9 @@ class _Resident(Teams):
     def reduce(self, fold: Fold, length: Size, read: Read) -> State:
         return self.reduce_tile(fold, const(0), self.k.small(length), read)
 
-    def bisection(self, dtype: str, length: Size, term: Read) -> Bisection:
-        keys = InRegisters(Words.local(self.k, key_type(dtype), self.items))
-        return KeyBisection(self, dtype, length, term, keys)
+    def bisection(self, form: Selection, length: Size, term: Read) -> Bisection:
+        keys = InRegisters(Words.local(self.k, key_type(form.dtype), self.items))
+        return KeyBisection(self, form, length, term, keys)
 
     def _staged(self, stage: ReduceStage, length: Size, term: Read) -> tuple[Tile, Read]:
         """A thread overwrites only the places that it alone has read since the last barrier."""

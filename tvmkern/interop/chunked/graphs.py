@@ -61,7 +61,8 @@ def _whole_axes(nodes: Iterable[Node]) -> set[int]:
     return {
         axis
         for node in nodes
-        if node.op in ("iterate", "recur", "correlate", "table", "positions", "rank", "joined")
+        if node.op in ("iterate", "recur", "correlate", "table", "positions", "joined")
+        or node.kind == "rank"
         for axis in range(-len(node.outputs[0].shape), 0)
         if halo(node.outputs, axis, node.inputs) is None
     }
