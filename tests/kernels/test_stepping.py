@@ -40,7 +40,7 @@ def reversed_afterwards(y, w):
 
 
 def many_lines(device, length, dtype):
-    count = 64 * max(devices.resolve(device).units, 2) + 37
+    count = (8 if length > 4096 else 64) * max(devices.resolve(device).units, 2) + 37
     return sample((KINDS, length), dtype), np.arange(count) % KINDS
 
 
@@ -57,7 +57,7 @@ def many_lines(device, length, dtype):
 )
 def test_rows_and_columns(device, function, dtype, is_one_sweep):
     kernel = tk.kernel(function)
-    for length in (5, 64, 107, *[4203] * (function is smoothed)):
+    for length in (5, 64, 107, 4203, 4224):
         kinds, chosen = many_lines(device, length, dtype)
         w = sample(length, dtype, seed=1)
         wanted = [each[chosen] for each in per_line(function, kinds, w)]
@@ -65,8 +65,9 @@ def test_rows_and_columns(device, function, dtype, is_one_sweep):
             given = put(x, device), put(w, device)
             for found, each in zip(as_tuple(kernel(*given, axis=axis)), wanted, strict=True):
                 np.testing.assert_array_equal(host(found), each if axis else each.T, strict=True)
-            if device.kind != "cpu" and not axis:
-                assert ("stepping" in str(tk.explain(kernel, *given, axis=0))) == is_one_sweep
+            can_be_staged = length > 4096 and function is not reading_elsewhere
+            if device.kind != "cpu" and (can_be_staged or not axis):
+                assert ("stepping" in str(tk.explain(kernel, *given, axis=axis))) == is_one_sweep
 
 
 def test_in_place_and_from_a_view(device):

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from ....language.graph import LITERALS
 from ....language.kernel import Reference
-from ...builder.formula import INNER, UNITS, Formula, Size, ceil_div, most
+from ...builder.formula import INNER, UNITS, Formula, Size, ceil_div, choose, most
 from ...builder.kernel import Buffer, Cells, Route
-from ...builder.values import Expr, cast, const, itemsize, select, smaller
+from ...builder.values import Expr, both, cast, const, itemsize, larger, smaller
+from ...forms.levels import LONGEST_RUN
 from ...forms.pointwise import every, stride
 from ...fused.evaluator import Evaluator, Line, Place
 from ...fused.program import IN_ORDER, Program
@@ -28,6 +29,8 @@ _BLOCK = 32
 """The places of each row that pass through shared memory at once."""
 _PITCH = _BLOCK + 1
 """Odd, so that threads meet in no bank."""
+_LONGEST_PITCH = 2**31 // _BLOCK
+"""So that offsets within a group of rows fit 32 bits."""
 _MOST_STAGED = 24
 """Bytes of all the operands at one place."""
 _MOST_COST = 100
@@ -92,7 +95,7 @@ class SweptProgram(Program):
 
 def down_columns(dialect: GpuDialect, program: SweptProgram, p: Parameters) -> Route:
     sweep = _Sweep(dialect, program, dialect.fit_threads(p["threads"]), p["items"])
-    return Route("stepping", every([INNER >= _BLOCK, LINES >= 64 * UNITS, sweep.emit()]), [sweep.k])
+    return Route("stepping", every([INNER >= _BLOCK, sweep.has_enough, sweep.emit()]), [sweep.k])
 
 
 def along_rows(dialect: GpuDialect, program: SweptProgram, p: Parameters) -> list[Route]:
@@ -102,7 +105,9 @@ def along_rows(dialect: GpuDialect, program: SweptProgram, p: Parameters) -> lis
         return []
     threads = dialect.fit_threads(p["threads"], staged * _PITCH)
     sweep = _StagedSweep(dialect, program, threads, p["items"])
-    conditions = [program.in_rows, sweep.length >= 2 * _BLOCK, LINES >= 64 * UNITS, sweep.emit()]
+    conditions = [program.in_rows, sweep.length >= 2 * _BLOCK, sweep.has_enough, sweep.emit()]
+    pitches = (stride(program.inputs[each], 0) for each in program.stepped_inputs)
+    conditions += [most(each, 0 - each) < _LONGEST_PITCH for each in (sweep.length, *pitches)]
     return [Route("stepping rows", every(conditions), [sweep.k])]
 
 
@@ -122,6 +127,11 @@ class _Sweep(Evaluator):
         line, last = k.let(k.task * threads + k.thread), k.size(LINES - 1)
         self._outer, self._inner = k.divide_large(k.let(smaller(line, last)), INNER, LINES)
         self._is_own = k.let(line <= last)
+
+    @property
+    def has_enough(self) -> Formula:
+        """Lines to keep the device busy. Long ones would otherwise have a workgroup each."""
+        return UNITS * choose(self.length > LONGEST_RUN, 8, 64) <= LINES
 
     def emit(self) -> Formula:
         """Gives whether the device allows as many loop steps as it takes."""
@@ -166,8 +176,7 @@ class _Sweep(Evaluator):
             self._advance(places, states, targets)
 
     def _in_order(self, begin: Expr, end: Expr, longest: Size) -> Iterator[list[Place]]:
-        for places in in_order(self.k, self._steps, begin, end, longest, (self._items, 1)):
-            yield [replace(each, item=cast("int32", each.index - begin)) for each in places]
+        return in_order(self.k, self._steps, begin, end, longest, (self._items, 1))
 
     def _advance(
         self, places: Sequence[Place], states: Cells, targets: Mapping[Reference, Line]
@@ -198,7 +207,11 @@ class _Block(NamedTuple):
 
 
 class _StagedSweep(_Sweep):
-    """A thread moves one place of its neighbours' rows, so that memory is met in its own order."""
+    """A thread moves one place of its neighbours' rows, so that memory is met in its own order.
+
+    Each row's first block starts early enough that all its blocks are aligned in a dense array.
+    Otherwise two would share a sector, and too many rows are under way for the cache to keep it.
+    """
 
     def _sweep(self, states: Cells) -> None:
         k, program, n, in_memory = self.k, self.program, self.k.size(self.length), self.lines
@@ -221,29 +234,48 @@ class _StagedSweep(_Sweep):
         self._first_slot = k.let((k.thread - self._lane) * _PITCH + self._lane)
         self._first_row = k.let(k.task * k.threads + (k.thread - self._lane))
         self._rows = k.let(cast("int32", smaller(k.size(LINES) - self._first_row, _BLOCK)))
-        with self._steps.loop(ceil_div(self.length, _BLOCK)), k.loop(0, n, _BLOCK) as first:
-            index = k.let(first + self._lane)
+        blocks_in_row = ceil_div(self.length, _BLOCK) + 1
+        early = k.let((self._lane * k.small(self.length % _BLOCK)) & (_BLOCK - 1))
+        with self._steps.loop(blocks_in_row), k.loop(0, n + (_BLOCK - 1), _BLOCK) as first:
             for each, block in sources.items():
-                self._load(program.inputs[each], block.words, k.let(smaller(index, n - 1)))
+                self._load(program.inputs[each], block.words, first)
             k.barrier()
-            for places in self._in_order(first, k.let(smaller(first + _BLOCK, n)), _BLOCK):
-                self._advance(places, states, targets)
+            start = k.let(first - cast("int64", early))
+            begin, end = k.let(larger(start, 0)), k.let(smaller(start + _BLOCK, n))
+            for places in self._in_order(begin, k.let(larger(end, begin)), _BLOCK):
+                staged = [replace(x, item=cast("int32", x.index - start)) for x in places]
+                self._advance(staged, states, targets)
             k.barrier()
             for each, block in targets.items():
-                self._store(self._names[each], block.words, index)
+                self._store(self._names[each], block.words, first)
         self.lines = in_memory
 
-    def _load(self, name: str, words: Words, index: Expr) -> None:
-        k, pitch = self.k, self.k.size(stride(name, 0))
-        x = k.buffer_from(name, words.dtype, k.let(self._first_row * pitch + index))
-        load = k.dialect.load_input
-        values = [load(k, x, i * pitch, k.let(i < self._rows)) for i in range(_BLOCK)]
-        for i, value in enumerate(values):
-            words[self._first_slot + i * _PITCH] = value
+    def _moves(self, first: Expr, pitch: Expr) -> Iterator[tuple[Expr, Expr, Expr]]:
+        """For each row: the slot, the offset from `first` in the group's first row, and whether
+        the row has that place."""
+        k = self.k
+        low = k.let(cast("int32", larger(-first, -_BLOCK)))
+        count = k.let(cast("uint32", smaller(k.size(self.length) - first, _BLOCK) - low))
+        # A 0 that no compiler can foresee keeps it from holding numbers for every row.
+        zero = k.let(cast("int32", first >> 62))
+        spare, step = (
+            k.let(k.small(self.length % _BLOCK) + zero),
+            k.let(cast("int32", pitch) + zero),
+        )
+        for row in range(_BLOCK):
+            ahead = k.let(self._lane - ((row * spare) & (_BLOCK - 1)))
+            exists = k.let(both(cast("uint32", ahead - low) < count, row < self._rows))
+            yield self._first_slot + row * _PITCH, row * step + ahead, exists
 
-    def _store(self, name: str, words: Words, index: Expr) -> None:
+    def _load(self, name: str, words: Words, first: Expr) -> None:
+        k, pitch = self.k, self.k.size(stride(name, 0))
+        x = k.buffer_from(name, words.dtype, k.let(self._first_row * pitch + first))
+        moves = self._moves(first, pitch)
+        for slot, value in [(at, k.dialect.load_input(k, x, *place)) for at, *place in moves]:
+            words[slot] = value
+
+    def _store(self, name: str, words: Words, first: Expr) -> None:
         k, n = self.k, self.k.size(self.length)
-        out = k.buffer_from(name, words.dtype, k.let(self._first_row * n + index))
-        rows = k.let(select(index < n, self._rows, 0))
-        for i, value in enumerate([words[self._first_slot + i * _PITCH] for i in range(_BLOCK)]):
-            k.dialect.store_output(k, out, i * n, k.let(i < rows), value)
+        out = k.buffer_from(name, words.dtype, k.let(self._first_row * n + first))
+        for slot, offset, exists in self._moves(first, n):
+            k.dialect.store_output(k, out, offset, exists, words[slot])
