@@ -33,7 +33,7 @@ class ArrayContext(Context):
         run, results, scratch, assemble = plan
         backend, sizes = self.backend, [(each.nbytes, each) for each in (*results, *scratch)]
         allocate, current_stream, new = backend.allocate, backend.current_stream, object.__new__
-        count, is_single = len(results), assemble is alone
+        count, is_single, take = len(results), assemble is alone, backend.outside_captures()
 
         def again(addresses: list[int], arguments: Sequence[Any]) -> Any:
             stream, arrays = current_stream(), []
@@ -46,7 +46,7 @@ class ArrayContext(Context):
                         return MISSED
             for nbytes, layout in sizes:
                 view, array = new(View), new(Array)  # spares two calls of `__init__`
-                view.owner = block = allocate(nbytes, stream)
+                view.owner = block = (allocate if stream else take)(nbytes, stream)
                 view.address = address = block.address
                 view.backend, view.layout, view.writable, array._view = backend, layout, True, view
                 addresses.append(address)

@@ -72,6 +72,13 @@ def _properties(low: Tracer, high: Tracer, mean: Tracer, std: Tracer, *_: Tracer
     return [_spread(high, low), _relative_spread(std, mean)]
 
 
+def _counted(count: int, low: Any, high: Any, mean: Any, std: Any) -> Stats:
+    """Quicker for a small call than a frozen class's own constructor."""
+    found = object.__new__(Stats)
+    found.__dict__.update(min=low, max=high, mean=mean, std=std, count=count)
+    return found
+
+
 def _by_channel(pixels: int, *arrays: Any) -> list[Stats]:
     """From the arrays for the whole pixels, then any for the channels that have one more."""
     whole, longer = arrays[:_FIELDS], arrays[_FIELDS:]
@@ -94,7 +101,7 @@ def stats(x: Operand, axis: Axes = None, *, device: Where = None, dim: Dims = No
     """
     axes = axes_of(axis, x.ndim)
     length = math.prod(x.shape[each] for each in axes)
-    return Assembled(partial(Stats, count=length), _summary(x, axes), _properties)  # type: ignore[return-value]
+    return Assembled(partial(_counted, length), _summary(x, axes), _properties)  # type: ignore[return-value]
 
 
 @operation

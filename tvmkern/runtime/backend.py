@@ -103,6 +103,10 @@ class Backend(ABC):
         """If a graph captures the stream, hold a reference while that lasts, and say so."""
         return False
 
+    def outside_captures(self) -> Callable[[int, int], Block]:
+        """What `allocate` comes to on stream 0. Small calls gain by going straight there."""
+        return self.allocate
+
     def current_stream(self) -> int:
         """The stream for an operation on a `tk.Array`."""
         return 0

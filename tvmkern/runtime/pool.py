@@ -10,6 +10,8 @@ from .background import Background
 
 GRACE_SECONDS = 1.0
 """How long idle blocks may exceed the limit, so that a loop can take its large result again."""
+_SMALLEST = 512
+"""Blocks of this size do not count towards the limit, since counting would slow small calls."""
 
 
 def size_class(nbytes: int) -> int:
@@ -35,14 +37,21 @@ class Pool:
         self._background, self._is_trim_due = Background(), False
 
     def take(self, nbytes: int, stream: int) -> PooledBlock:
-        size = 512 if nbytes <= 512 else size_class(nbytes)
+        is_small = nbytes <= _SMALLEST
+        size = _SMALLEST if is_small else size_class(nbytes)
+        idle = self.idle[size, stream]
         try:
-            address = self.idle[size, stream].pop()
-            self.idle_bytes -= size
+            address = idle.pop()
+            if not is_small:
+                self.idle_bytes -= size
         except IndexError:
             address = self._grow(size)
-        block = PooledBlock()
-        block.address, block.stream, block.size, block.pool = address, stream, size, self
+        if is_small:
+            block = PooledBlock()
+        else:
+            block = counted = _CountedBlock()
+            counted.size, counted.pool = size, self
+        block.address, block.stream, block.idle = address, stream, idle
         if self.idle_bytes > self.limit:
             self.release(self.limit)
         return block
@@ -69,7 +78,7 @@ class Pool:
             with suppress(IndexError):
                 while not keep or self.idle_bytes > keep:
                     address = blocks.pop()
-                    self.idle_bytes -= size
+                    self.idle_bytes -= size * (size > _SMALLEST)
                     self._allocated_bytes -= size
                     self._free(address)
 
@@ -87,15 +96,23 @@ class Pool:
 class PooledBlock:
     """`Pool.take` fills it in, which spares every small call an `__init__`."""
 
-    __slots__ = ("address", "pool", "size", "stream")
+    __slots__ = ("address", "idle", "stream")
     address: int
+    idle: list[int]
+    stream: int
+
+    def __del__(self) -> None:
+        self.idle.append(self.address)
+
+
+class _CountedBlock(PooledBlock):
+    __slots__ = ("pool", "size")
     pool: Pool
     size: int
-    stream: int
 
     def __del__(self) -> None:
         pool = self.pool
         pool.idle_bytes += self.size
-        pool.idle[self.size, self.stream].append(self.address)
+        self.idle.append(self.address)
         if pool.idle_bytes > pool.limit:
             pool.trim_soon()

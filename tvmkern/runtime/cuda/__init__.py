@@ -6,7 +6,7 @@ import ctypes
 import sys
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from ctypes import c_int, c_size_t, c_uint64, c_void_p
 from functools import cached_property, partial
@@ -169,6 +169,9 @@ class Cuda(Backend):
             return graph.pool.take(nbytes, stream)
         return self._pool.take(nbytes, stream)
 
+    def outside_captures(self) -> Callable[[int, int], Block]:
+        return self._pool.take
+
     def _allocate(self, nbytes: int) -> int:
         self._graphs.forget_ended()
         with self._current() as driver, driver.beside_captures():
@@ -243,11 +246,14 @@ class Cuda(Backend):
 
     def bind(self, launches: Launches, watch: bool) -> Program:
         steps = [self._step(launches.module, launch) for launch in launches.launches]
-        arguments, scratch_bytes, take = self._arguments, launches.scratch_bytes, self.allocate
+        arguments, scratch_bytes = self._arguments, launches.scratch_bytes
+        allocate, take = self.allocate, self._pool.take
         launch, unread_flag = self._driver.library.cuLaunchKernelEx, self._unread_flag.address
 
         def enqueue(addresses: list[int], stream: int, flag: int = unread_flag) -> bool:
-            scratch = take(scratch_bytes, stream) if scratch_bytes else None
+            scratch = (
+                (allocate if stream else take)(scratch_bytes, stream) if scratch_bytes else None
+            )
             addresses += (scratch.address if scratch else 0, flag)
             words, table = arguments.parts
             for function, pack, gather, tail, shape, default in steps:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from queue import SimpleQueue
@@ -55,6 +55,9 @@ class Vulkan(Backend):
 
     def allocate(self, nbytes: int, stream: int) -> PooledBlock:
         return self.opened.pool.take(nbytes, stream)
+
+    def outside_captures(self) -> Callable[[int, int], Block]:
+        return self.opened.pool.take
 
     def upload(self, address: int, host: np.ndarray[Any, Any], stream: int) -> None:
         with self.opened.staging(stream, to_host=False) as staging:
