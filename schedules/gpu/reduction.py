@@ -26,7 +26,19 @@ from ..builder.formula import (
 )
 from ..builder.kernel import Cells, Route
 from ..builder.strides import SUBENTRIES
-from ..builder.values import Expr, both, cast, const, div, equal, itemsize, mod, select, smaller
+from ..builder.values import (
+    Expr,
+    both,
+    cast,
+    const,
+    div,
+    dtype_of,
+    equal,
+    itemsize,
+    mod,
+    select,
+    smaller,
+)
 from ..forms.fold import DEPTH, Fold, Parts, Run, State, Visit
 from ..forms.stages import sources
 from ..parameters import Parameters, Settings
@@ -304,6 +316,19 @@ class ColumnTile:
         return Parts.about(most(least(wanted, MAX_STEPS * step), floor), self.height, MAX_STEPS)
 
 
+def _resident_threads(fold: Fold, bytes_at_once: int) -> int:
+    """NVRTC spaces loads of bytes out to save registers, unless it is told that it may use more."""
+    sums = [stage for stage in fold.passes[0] if not stage.is_idempotent]
+    if len(sums) > 1:
+        return 1024
+    if bytes_at_once > 32:
+        return 0
+    adds_elements = any(
+        dtype_of(getattr(x.sources[0], "value", x.sources[0])) != "bool" for x in sums
+    )
+    return 1280 if adds_elements or _packs(fold) else 1536
+
+
 def columns(tile: ColumnTile, parts: Parts) -> Workgroup:
     """Each lane reduces its place in the tile as the tile moves down; then the rows merge."""
     fold, vector, unroll = tile.fold, tile.vector, tile.p["unroll"]
@@ -349,9 +374,7 @@ def columns(tile: ColumnTile, parts: Parts) -> Workgroup:
         # Bytes are limited by instructions, so their whole runs get a loop without tests.
         whole = k.let(steps & -unroll) if fold.itemsize == 1 else 0
         if fold.itemsize == 1:
-            # NVRTC spaces the loads out to save registers, unless it is told that it may use more.
-            sums = sum(not stage.is_idempotent for stage in fold.passes[0])
-            k.residents = (1024 if sums > 1 else 1280) // tile.threads
+            k.residents = _resident_threads(fold, unroll * vector) // tile.threads
             with k.loop(0, whole, unroll) as at:
                 take(at, None)
         with k.loop(whole, steps, unroll) as at:
