@@ -9,7 +9,7 @@ from tvm.target import Target
 
 from .builder import halves
 from .builder.kernel import KernelBuilder
-from .builder.values import Expr, dtype_of
+from .builder.values import Expr, dtype_of, select
 from .gpu import FAMILIES, fused, radix
 from .gpu.workgroup import GpuDialect
 
@@ -17,8 +17,14 @@ __all__ = ["FAMILIES", "dialect", "fused", "radix"]
 
 
 class VulkanDialect(GpuDialect):
+    fuses_on_request = True
+
     def divided_by_count(self, a: Expr, b: Expr) -> Expr:
         return tirx.call_pure_extern(dtype_of(a), "tk_divide_in_range", a, b)
+
+    def extreme(self, a: Expr, b: Expr, *, largest: bool) -> Expr:
+        """It asks whether the new value is NaN, which a minimum and a maximum can share."""
+        return select(tirx.Or(self.is_nan(b), (tirx.GT if largest else tirx.LT)(b, a)), b, a)
 
     def opaque(self, k: KernelBuilder, value: Expr) -> Expr:
         """Lavapipe folds `x * 0.0` and `x / 0.0` to 0.
@@ -48,9 +54,7 @@ _MAX_ITERATIONS = 65_000
 
 
 def dialect(arch: str) -> GpuDialect:
-    vulkan = partial(
-        VulkanDialect, Target("vulkan"), is_short_of_shared=True, max_iterations=_MAX_ITERATIONS
-    )
-    if arch == "subgroup32":
-        return vulkan(warp=32, shared_bytes=48 * 1024, max_threads=1024)
+    vulkan = partial(VulkanDialect, Target("vulkan"), max_iterations=_MAX_ITERATIONS)
+    if arch == "subgroup32":  # on an H100, the driver gives a whole multiprocessor those 48 KiB
+        return vulkan(warp=32, shared_bytes=48 * 1024, max_threads=1024, is_short_of_shared=True)
     return vulkan(warp=1, shared_bytes=32 * 1024, max_threads=256)

@@ -44,6 +44,7 @@ _ON_INDICES = {tirx.FloorDiv: tirx.Div, tirx.FloorMod: tirx.Mod}
 _OTHERS = (tirx.NE, tirx.Not, tirx.BitwiseNot, tirx.Select, tirx.Cast, tirx.FloatImm, tirx.IntImm)
 _CALLS = ("if_then_else", "large_uint_imm", "reinterpret", "isnan", "sqrt", "subroutine")
 _LARGEST_COUNT = 2.0**80
+_POWERS_OF_TWO = {2.0**n for n in range(1, 64)}
 
 Loads = Mapping[te.Tensor, Expr | Callable[[Expr], Expr]]
 """For each stage that the schedule supplies: its value, or a function of its last index.
@@ -122,8 +123,8 @@ class _Rebuild:
             return kind(value, dialect.magnitude_mask(self.k, mask))
         if kind is tirx.BitwiseAnd and dtype_of(node) != "bool":
             return kind(*self._hiding(dialect.mask, _is_upper_mask, node.a, node.b))
-        if kind is tirx.Div and "float" in dtype_of(node) and _bound(node.b) <= _LARGEST_COUNT:
-            return dialect.divided_by_count(*self._alike(node.a, node.b))
+        if kind in (tirx.Div, tirx.Add) and "float" in dtype_of(node):
+            return self._quotient(node) if kind is tirx.Div else self._sum(node)
         if kind in _BINARY:
             if dtype_of(node) == "bool":
                 kind = _LOGICAL.get(kind, kind)
@@ -151,6 +152,23 @@ class _Rebuild:
         if kind is ir.Call:
             return self._call(node)
         raise NotImplementedError(f"schedules cannot restage a {kind.__name__} node")
+
+    def _quotient(self, node: Any) -> Expr:
+        if isinstance(node.b, tirx.FloatImm) and node.b.value in _POWERS_OF_TWO:
+            a = self(node.a)
+            inverse = _float(self.k, const(1 / node.b.value, dtype_of(node)))
+            return tirx.Mul(a, splat(inverse, lanes_of(a)))
+        is_count = _bound(node.b) <= _LARGEST_COUNT
+        divide = self.k.dialect.divided_by_count if is_count else tirx.Div
+        return divide(*self._alike(node.a, node.b))
+
+    def _sum(self, node: Any) -> Expr:
+        """A step of a polynomial may round once or twice. Compensated sums have no constants."""
+        if self.k.dialect.fuses_on_request and isinstance(node.a, tirx.Mul):
+            terms = node.a.a, node.a.b, node.b
+            if any(isinstance(each, tirx.FloatImm) for each in terms):
+                return tirx.call_pure_extern(dtype_of(node), "fma", *self._alike(*terms))
+        return tirx.Add(*self._alike(node.a, node.b))
 
     def _alike(self, *nodes: Expr) -> list[Expr]:
         values = [self(node) for node in nodes]

@@ -48,6 +48,8 @@ class Dialect(ABC):
     """What differs between targets inside a kernel."""
 
     target: Expr
+    fuses_on_request = False
+    """Whether its compiler joins a product and a sum only where the source calls `fma`."""
 
     @abstractmethod
     def function(self, kernel: KernelBuilder) -> tirx.PrimFunc:
@@ -73,7 +75,7 @@ class Dialect(ABC):
         return value
 
     def extreme(self, a: Expr, b: Expr, *, largest: bool) -> Expr | None:
-        """The larger or smaller float, or NaN if either is, where one instruction gives that."""
+        """The larger or smaller float, or NaN if either is, where the target has a quick way."""
         return None
 
     def negation(self, k: KernelBuilder, value: Expr) -> Expr:

@@ -48,7 +48,7 @@ class GpuDialect(Dialect):
     pairs: bool = False
     """Whether one instruction takes the minimum or maximum of both halves of a word."""
     is_short_of_shared: bool = False
-    """Whether a multiprocessor's shared memory holds only one or two of the largest tiles."""
+    """Whether a multiprocessor's shared memory holds no more than one workgroup may have."""
     max_iterations: int | None = None
     """How many steps all of a thread's loops may take between them, if there is a limit."""
 

@@ -19,7 +19,8 @@ def routes(
 ) -> list[Route]:
     """`rest` are the general schedule's, which serve the long lines if nothing is kept."""
     program = TeamProgram(plain)
-    on_chip = resident.routes(dialect, program, settings)
+    is_crowded = dialect.is_short_of_shared and program.summaries  # a solve keeps several lines
+    on_chip = [] if is_crowded else resident.routes(dialect, program, settings)
     if program.has_serial_steps and (swept := stepping.SweptProgram(plain)).is_one_sweep:
         rows = stepping.along_rows(dialect, swept, settings["stepping rows"])
         on_chip = [*rows, *on_chip] if dialect.is_short_of_shared else [*on_chip, *rows]

@@ -119,7 +119,9 @@ def _fitting(
         itemsize(word) // 4
         for word, _ in {*program.slots(_in_registers(program), word_for).values()}
     )
-    items = min(items, _MOST_WINDOW_ITEMS) if has_windows else items
+    # Where shared memory limits the lines under way, more threads for each get through them sooner.
+    is_crowded = dialect.is_short_of_shared and (tile_words(program) or _filters(program))
+    items = min(items, _MOST_WINDOW_ITEMS) if has_windows or is_crowded else items
     longest = (
         _FEWEST_UNROLLED if dialect.warp == 1 else max(_CODE // program.cost, _FEWEST_UNROLLED)
     )

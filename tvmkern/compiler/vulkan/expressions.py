@@ -34,7 +34,7 @@ _BIT_CASTS = {
     ("int64", "float64"): "int64BitsToDouble",
     ("uint64", "float64"): "uint64BitsToDouble",
 }
-_LIBRARY = ("isnan", "tk_unlikely", "tk_sqrt", "tk_divide_in_range", "tk_from_float16")
+_LIBRARY = ("isnan", "fma", "tk_unlikely", "tk_sqrt", "tk_divide_in_range", "tk_from_float16")
 
 
 def type_of(node: Expr) -> str:
