@@ -20,6 +20,7 @@ from ..builder.values import (
     lanes_of,
     nonzero,
     reinterpret,
+    select,
     smaller,
     splat,
     stored_as,
@@ -72,6 +73,14 @@ class CpuDialect(Dialect):
         See https://github.com/llvm/llvm-project/issues/157929.
         """
         return k.hidden(value) if self.vector_bytes == 64 else value
+
+    def extreme(self, a: Expr, b: Expr, *, largest: bool) -> Expr:
+        """x86's own instruction gives `b` if either is NaN. All bits set are a NaN too."""
+        dtype, word = dtype_of(a), dtype_of(a).replace("float", "int")
+        a, b = (splat(each, max(lanes_of(a), lanes_of(b))) for each in (a, b))
+        chosen = reinterpret(word, select((tirx.GT if largest else tirx.LT)(a, b), a, b))
+        spoilt = select(self.is_nan(a), splat(const(-1, word), lanes_of(a)), 0)
+        return reinterpret(dtype, tirx.BitwiseOr(chosen, spoilt))
 
     def lanes(self, dtype: str, unroll: int = 1) -> int:
         """How many elements `unroll` vectors hold; halves count as the float32 they become."""
