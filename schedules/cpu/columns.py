@@ -5,10 +5,22 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 
-from ..builder.formula import INNER, OUTER, ceil_div, choose, least, round_up
+from ..builder.formula import (
+    BATCH,
+    INNER,
+    OUTER,
+    Formula,
+    N,
+    Size,
+    ceil_div,
+    choose,
+    least,
+    most,
+    round_up,
+)
 from ..builder.instantiate import any_lane
 from ..builder.kernel import Buffer
-from ..builder.values import Expr, const, equal, select, smaller
+from ..builder.values import Expr, const, equal, nonzero, select, smaller
 from ..forms.fold import Fold, Parts, Run, State, Visit
 from ..parameters import Parameters
 from .packing import Packed, is_packed
@@ -17,6 +29,9 @@ from .tasks import CpuDialect, States, Tasks
 
 _HEAVY_STATE = 24
 """The bytes of a variance's state. Runs are longer for those, so that they merge less often."""
+_CACHED = 1 << 20
+_ALIASED = 4096
+"""Rows a multiple of so many bytes apart share their sets of a cache."""
 
 
 def column_lanes(dialect: CpuDialect, fold: Fold, p: Parameters) -> int:
@@ -33,17 +48,26 @@ def down(
     prefetch: Callable[[Expr], None] | None = None,
     copy: Buffer | None = None,
     load: Callable[[Expr], Expr] | None = None,
+    prefetches: Expr | None = None,
 ) -> State:
     """Each lane's run of `length` elements at their `place`s, from which `load` reads a vector.
 
-    The first pass prefetches at each. With a `copy`, it fills that for the later passes to read.
+    The first pass prefetches at each, unless `prefetches` is false. With a `copy`, it fills that
+    for the later passes to read.
     """
     x, lanes, passes = k.buffer("x", fold.dtype), k.vector, itertools.count()
 
     def walk(visit: Visit) -> None:
         is_first = next(passes) == 0
+        with k.when(prefetches if is_first else None):
+            sweep(visit, is_first, prefetch if is_first else None)
+        if is_first and prefetches is not None:
+            with k.otherwise():
+                sweep(visit, is_first, None)
+
+    def sweep(visit: Visit, is_first: bool, prefetch: Callable[[Expr], None] | None) -> None:
         with k.loop(0, length) as j:
-            if is_first and prefetch:
+            if prefetch:
                 prefetch(j)
             if is_first or copy is None:
                 value = load(place(j)) if load else x.load(place(j), lanes)
@@ -70,12 +94,33 @@ def merge_into(k: Tasks, fold: Fold, states: States, slot: Expr, found: State) -
         first = last
 
 
+def _is_large(fold: Fold) -> Formula:
+    return BATCH * OUTER * N * INNER * fold.itemsize > _CACHED
+
+
+def _gains_by_prefetching(dialect: CpuDialect, fold: Fold) -> Formula:
+    """Not rows that lie in the cache, nor those of which the next run would evict this one."""
+    pitch = most(fold.strides.position, 0 - fold.strides.position) * fold.itemsize
+    return _is_large(fold) & ((pitch % _ALIASED if dialect.has_small_caches else pitch) > 0)
+
+
+def _height(dialect: CpuDialect, fold: Fold, run: int) -> tuple[Size, int]:
+    """The rows in a run, and the most that they can be. More of them merge less often, but need
+    more ways of the cache. It decides the rounding, so it goes by the shape and not the strides."""
+    has_two_passes = bool(fold.passes[1])
+    if not dialect.has_small_caches:
+        height = run * 3 // 2 if has_two_passes and fold.state_bytes >= _HEAVY_STATE else run
+        return height, height
+    is_light = fold.itemsize >= 4 and not has_two_passes
+    is_low = (_is_large(fold) & int(is_light)) | (INNER * fold.itemsize).divisible(_ALIASED)
+    return choose(is_low, run, 2 * run), 2 * run
+
+
 def columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
     """A lane for each column. A few rows at a time stream past a strip of states in cache."""
     lanes, strip = column_lanes(dialect, fold, p), p["strip"]
     has_two_passes = bool(fold.passes[1])
-    is_dear_to_merge = has_two_passes and fold.state_bytes >= _HEAVY_STATE
-    height = p["run"] * 3 // 2 if is_dear_to_merge else p["run"]
+    rows, tallest = _height(dialect, fold, p["run"])
     strips = ceil_div(INNER, strip)
     k = Tasks(dialect, "columns", OUTER * parts.count * strips, work(fold), lanes)
     states, inner = (
@@ -86,12 +131,16 @@ def columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tas
     outer, part = k.split(rest, k.size(parts.count))
     first_entry, last_entry, begin, count = parts.bounds(k, part)
     x, left = k.buffer("x", fold.dtype), k.let(which * strip)
-    width = k.let(smaller(inner - left, strip))
+    width, height = k.let(smaller(inner - left, strip)), k.let(smaller(k.size(rows), tallest))
     pitch, step = k.size(fold.strides.position), k.size(fold.strides.column)
     is_in_place = is_packed(fold, fold.strides.column)
     packed_pitch = k.size(choose(is_in_place, fold.strides.position, lanes))
     # Rows that lie a power of two apart share cache sets, and would be gone before a second pass.
-    copy = k.array(fold.dtype, height * lanes) if has_two_passes else None
+    copy = (
+        k.array(fold.dtype, tallest * lanes)
+        if has_two_passes and not dialect.has_small_caches
+        else None
+    )
 
     def column(slot: Expr) -> Expr:
         """The last vector steps back; it has states of its own, so nothing counts twice."""
@@ -107,7 +156,7 @@ def columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tas
         next_run = k.let(select(goes_down, height * pitch, strip * step))
         with k.loop(0, width, lanes) as slot:
             top = k.let(first + column(slot) * step)
-            packed = Packed(k, fold, top, fold.strides.column, height * lanes)
+            packed = Packed(k, fold, top, fold.strides.column, tallest * lanes)
             with k.rarely(packed.is_copy), k.loop(0, length) as j:
                 packed.gather(j * lanes, j * pitch, const(lanes))
 
@@ -125,6 +174,7 @@ def columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tas
                 prefetch,
                 copy,
                 lambda at: packed.elements.load(at, lanes),
+                nonzero(k.size(_gains_by_prefetching(dialect, fold))),
             )
             merge_into(k, fold, states, slot, found)
     with k.loop(0, width, lanes) as slot:

@@ -74,6 +74,11 @@ class CpuDialect(Dialect):
         """
         return k.hidden(value) if self.vector_bytes == 64 else value
 
+    @property
+    def has_small_caches(self) -> bool:
+        """Whether its caches have only eight ways, as most have that stop at AVX2."""
+        return self.vector_bytes == 32
+
     def extreme(self, a: Expr, b: Expr, *, largest: bool) -> Expr:
         """x86's own instruction gives `b` if either is NaN. All bits set are a NaN too."""
         dtype, word = dtype_of(a), dtype_of(a).replace("float", "int")
