@@ -72,8 +72,8 @@ class Packed:
                 done.set(count & -lanes)
                 with k.loop(0, done.get(), lanes) as i:
                     place = k.let(first + i * known)
-                    if known == 1:
-                        k.prefetch_far(x, place + _AHEAD, lanes)
+                    if known > 0:
+                        k.prefetch_far(x, place + _AHEAD, lanes * known)
                     self.elements[to + i] = native(k, fold, _stepped(x, place, known, lanes))
         whole = k.let(count & -_GROUP)
         with k.loop(done.get(), whole, _GROUP) as i:
