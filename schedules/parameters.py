@@ -102,6 +102,7 @@ _GPU: Mapping[str, Space] = {
         "long strips": {"threads": (128, 256), "items": (23, 19, 15), "residents": (6, 1)},
         "strips": {"threads": (128, 256), "items": (15, 19, 11)},
         "wide strips": {"threads": (480, 384), "items": (23, 31), "residents": _RESIDENTS},
+        "ragged bands": {"threads": (512, 256), "items": (23, 19), "width": (64, 32)},
         "bands": {"threads": (512, 256), "items": (15, 19, 23), "width": (16, 32, 64)},
         "wide bands": {
             "threads": (480, 384),

@@ -33,11 +33,9 @@ from ..parameters import Parameters, Settings
 from . import reduction
 from .lines import GROUP, Access, LineTile, Tiling
 from .staged_rows import StagedRows
-from .workgroup import MAX_STEPS, GpuDialect, StateWords, Workgroup
+from .workgroup import MAX_STEPS, SECTOR, GpuDialect, StateWords, Workgroup
 
 _MAX_TILES = 256
-_SECTOR = 32
-"""The least that device memory reads or writes, in bytes."""
 _RUN = 8
 
 
@@ -87,7 +85,7 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         chunk = clamp(ceil_div(N, pieces), 8 * items, MAX_STEPS * items)
         parts = Parts.of(round_up(chunk, items))
         totals = reduction.columns(reduction.ColumnTile(dialect, scan, _COLUMNS), parts)
-        is_ragged = (INNER >= 256) & (INNER * itemsize(scan.result) % _SECTOR > 0)
+        is_ragged = (INNER >= 256) & (INNER * itemsize(scan.result) % SECTOR > 0)
         when = (INNER >= GROUP) & (is_enough | is_ragged)
         return Route("many columns", when, [totals, _march(dialect, scan, threads, items, parts)])
 

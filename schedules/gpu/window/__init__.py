@@ -24,7 +24,7 @@ from ...forms.windows import Windows
 from ...parameters import Parameters, Settings
 from ..lines import GROUP, Tiling
 from ..vectors import QUAD, is_aligned
-from ..workgroup import GpuDialect
+from ..workgroup import SECTOR, GpuDialect
 from . import joined, pyramid, short, strips, tiles
 from .indices import FITS_32_BITS
 from .sliding import is_long
@@ -32,7 +32,7 @@ from .teams import UNUSABLE, best_team_size
 from .words import packed_lanes, staged_type
 
 _LONG_ROWS = INNER.equals(1) & (N >= 256)
-_JOINED_COST = 140
+_JOINED_COST = 130
 """Of a place in a tile of joined rows, as a percentage of one in a strip, on an H100."""
 
 
@@ -89,7 +89,7 @@ def _aligned(
         kernel.residents = p.get("residents", 1)
         return Route(regime, when & (is_long(items) if long_only else 1), [kernel])
 
-    def by_bands(regime: str, share: int) -> Route:
+    def by_bands(regime: str, share: int, suits: Size = 1) -> Route:
         p = settings[regime]
         items, width = p["items"], p["width"]
         threads = _fit_threads(dialect, p["threads"], items, items * width, 4)
@@ -100,14 +100,18 @@ def _aligned(
         when = (INNER > 1) & INNER.divisible(lanes) & aligned(lanes) & FITS_32_BITS & is_filled
         kernel = tiles.bands(dialect, windows, threads, items, width)
         kernel.residents = p.get("residents", 1)
-        return Route(regime, when & (windows.halo * 100 <= height * share), [kernel])
+        return Route(regime, when & suits & (windows.halo * 100 <= height * share), [kernel])
 
     is_quad = INNER.equals(1) & N.equals(QUAD) & aligned(QUAD)
+    # Neighbouring bands share the sectors at their edges, so wider ones waste less.
+    is_ragged = INNER * itemsize(windows.dtype) % SECTOR > 0
+    has_room = lanes == 1 and dialect.warp > 1 and not dialect.is_short_of_shared
     return [
         Route("quads", is_quad, [short.quads(dialect, windows, settings["quads"])]),
         by_strips("long strips", 33, long_only=True),
         by_strips("strips", 33),
         by_strips("wide strips", 80, long_only=True),
+        *([by_bands("ragged bands", 33, is_ragged)] if has_room else []),
         by_bands("bands", 33),
         by_bands("wide bands", 75),
     ]
