@@ -50,8 +50,8 @@ class Pool:
             block = PooledBlock()
         else:
             block = counted = _CountedBlock()
-            counted.size, counted.pool = size, self
-        block.address, block.stream, block.idle = address, stream, idle
+            counted.size = size
+        block.address, block.stream, block.idle, block.pool = address, stream, idle, self
         if self.idle_bytes > self.limit:
             self.release(self.limit)
         return block
@@ -96,9 +96,11 @@ class Pool:
 class PooledBlock:
     """`Pool.take` fills it in, which spares every small call an `__init__`."""
 
-    __slots__ = ("address", "idle", "stream")
+    __slots__ = ("address", "idle", "pool", "stream")
     address: int
     idle: list[int]
+    pool: Pool
+    """It keeps its pool alive, whose memory may be borrowed from another."""
     stream: int
 
     def __del__(self) -> None:
@@ -106,8 +108,7 @@ class PooledBlock:
 
 
 class _CountedBlock(PooledBlock):
-    __slots__ = ("pool", "size")
-    pool: Pool
+    __slots__ = ("size",)
     size: int
 
     def __del__(self) -> None:
