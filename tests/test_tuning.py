@@ -210,6 +210,7 @@ def test_the_default_workloads_reach_every_regime_of_a_fused_kernel(analysis, de
             reached.add(getattr(module.plan(problem), "regime", None))
     # An operation is cut into its stages before its lines are long enough to stream.
     spared = {"line rows", "line columns", "radix", *["streaming"] * (":" not in op)}
+    spared |= {"stepping", "stepping rows"}  # they serve only recurrences
     assert reached >= declared.space(backend.kind, "line").keys() - spared
 
 
