@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 
 from ..builder.formula import (
     BATCH,
@@ -48,26 +49,17 @@ def down(
     prefetch: Callable[[Expr], None] | None = None,
     copy: Buffer | None = None,
     load: Callable[[Expr], Expr] | None = None,
-    prefetches: Expr | None = None,
 ) -> State:
     """Each lane's run of `length` elements at their `place`s, from which `load` reads a vector.
 
-    The first pass prefetches at each, unless `prefetches` is false. With a `copy`, it fills that
-    for the later passes to read.
+    The first pass prefetches at each. With a `copy`, it fills that for the later passes to read.
     """
     x, lanes, passes = k.buffer("x", fold.dtype), k.vector, itertools.count()
 
     def walk(visit: Visit) -> None:
         is_first = next(passes) == 0
-        with k.when(prefetches if is_first else None):
-            sweep(visit, is_first, prefetch if is_first else None)
-        if is_first and prefetches is not None:
-            with k.otherwise():
-                sweep(visit, is_first, None)
-
-    def sweep(visit: Visit, is_first: bool, prefetch: Callable[[Expr], None] | None) -> None:
         with k.loop(0, length) as j:
-            if prefetch:
+            if is_first and prefetch:
                 prefetch(j)
             if is_first or copy is None:
                 value = load(place(j)) if load else x.load(place(j), lanes)
@@ -148,35 +140,40 @@ def columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tas
 
     with k.loop(0, width, lanes) as slot:
         states[slot] = fold.empty(k, lanes)
+
+    def in_place(top: Expr, length: Expr, place: Expr) -> State:
+        return down(k, fold, lambda j: top + j * pitch, length, lambda j: place + j, None, copy)
+
+    def prefetched(top: Expr, length: Expr, place: Expr, next_run: Expr) -> State:
+        packed = Packed(k, fold, top, fold.strides.column, tallest * lanes)
+        with k.rarely(packed.is_copy), k.loop(0, length) as j:
+            packed.gather(j * lanes, j * pitch, const(lanes))
+
+        def prefetch(j: Expr) -> None:
+            """This row's next vectors, and the same place in the next run."""
+            k.prefetch(x, top + j * pitch, lanes, p["prefetch"])
+            k.prefetch_far(x, top + j * pitch + next_run, lanes)
+
+        load = partial(packed.elements.load, lanes=lanes)
+        return down(
+            k, fold, lambda j: j * packed_pitch, length, lambda j: place + j, prefetch, copy, load
+        )
+
+    def across(first: Expr, reduce: Callable[[Expr], State]) -> None:
+        with k.loop(0, width, lanes) as slot:
+            merge_into(k, fold, states, slot, reduce(k.let(first + column(slot) * step)))
+
+    is_plain = is_in_place & choose(_gains_by_prefetching(dialect, fold), 0, 1)
     with k.loop(first_entry, last_entry) as entry, k.loop(begin, begin + count, height) as at:
         first, place = start(k, fold, entry, outer, at), in_slice(k, entry, at)
         length = k.let(smaller(begin + count - at, height))
         # After a strip's last run comes the strip beside it, if there is one.
         goes_down = (at + height < begin + count) | (inner <= strip)
         next_run = k.let(select(goes_down, height * pitch, strip * step))
-        with k.loop(0, width, lanes) as slot:
-            top = k.let(first + column(slot) * step)
-            packed = Packed(k, fold, top, fold.strides.column, tallest * lanes)
-            with k.rarely(packed.is_copy), k.loop(0, length) as j:
-                packed.gather(j * lanes, j * pitch, const(lanes))
-
-            def prefetch(j: Expr) -> None:
-                """This row's next vectors, and the same place in the next run."""
-                k.prefetch(x, top + j * pitch, lanes, p["prefetch"])
-                k.prefetch_far(x, top + j * pitch + next_run, lanes)
-
-            found = down(
-                k,
-                fold,
-                lambda j: j * packed_pitch,
-                length,
-                lambda j: place + j,
-                prefetch,
-                copy,
-                lambda at: packed.elements.load(at, lanes),
-                nonzero(k.size(_gains_by_prefetching(dialect, fold))),
-            )
-            merge_into(k, fold, states, slot, found)
+        with k.when(nonzero(k.size(is_plain))):
+            across(first, lambda top: in_place(top, length, place))
+        with k.otherwise():
+            across(first, lambda top: prefetched(top, length, place, next_run))
     with k.loop(0, width, lanes) as slot:
         deliver(k, fold, parts, states.load(slot, lanes), outer, part, column(slot), lanes)
     return k
