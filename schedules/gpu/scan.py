@@ -62,8 +62,6 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         # each item, and too few workgroups fit.
         if regime == "channels" and itemsize(scan.term_type) <= 4:
             launches[0].residents = -(-1024 // threads)
-        elif regime == "short" and staged <= 4:
-            launches[0].residents = 2048 // threads
         if access == "strided":
             launches.insert(
                 0, reduction.columns(reduction.ColumnTile(dialect, scan, _COLUMNS), parts)
