@@ -196,9 +196,10 @@ def test_ranks(with_tvm, backend, op, outer, inner):
     np.testing.assert_array_equal(found, wanted)
 
     assert 0 < np.isnan(given[0]).any(axis=1).mean() < 1
-    # Copies of a line's greatest number change no result.
+    # Copies of a line's greatest number change no result, and nor does NaN that is skipped.
     greatest = np.fmax.reduce(given[0], axis=1, keepdims=True)
-    given[0] = np.concatenate([given[0], np.repeat(greatest, 50_000, axis=1)], axis=1)
+    padding = np.full_like(greatest, np.nan) if op == "nanrank" else greatest
+    given[0] = np.concatenate([given[0], np.repeat(padding, 50_000, axis=1)], axis=1)
     found = [*map(np.zeros_like, wanted)]
     assert launch(backend, module, given, found, sizes | {"n": 50_070})[0] == "radix"
     np.testing.assert_array_equal(found, wanted)
