@@ -128,6 +128,7 @@ def columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tas
     is_in_place = is_packed(fold, fold.strides.column)
     packed_pitch = k.size(choose(is_in_place, fold.strides.position, lanes))
     # Rows that lie a power of two apart share cache sets, and would be gone before a second pass.
+    # With small caches, `_height` keeps so few of them that they stay.
     copy = (
         k.array(fold.dtype, tallest * lanes)
         if has_two_passes and not dialect.has_small_caches
