@@ -57,9 +57,14 @@ def _newer_module(copy):
     copy.replace_module(hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
 
 
+def _flip_last_bit(copy):
+    data = copy.module.read_bytes()
+    copy.module.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
+
+
 FAULTS = {
     "truncated": (lambda c: os.truncate(c.module, 5000), "checksum"),
-    "altered": (lambda c: c.module.write_bytes(c.module.read_bytes()[:-1] + b"?"), "checksum"),
+    "altered": (_flip_last_bit, "checksum"),
     "altered, and listed so": (lambda c: c.replace_module(c.module.read_bytes()[:-9]), "checksum"),
     "missing": (lambda c: c.module.unlink(), "No such file"),
     "swapped": (lambda c: c.entry.update(c.entries["sum.uint8.uint64"]), "holds sum.uint8"),
