@@ -49,10 +49,11 @@ def repeating(definition: Definition, route: Route, compiling: Compiling) -> Cal
             return compiling(args, kwargs)
         options = args[count:]
         key: Any = definition
-        if options or kwargs:  # their types count too, since `axis=1.0` equals `axis=1`
-            values = (*options, *kwargs.values())
-            types = (*map(type, values),)
-            key = (key, values, _types(values) if tuple in types else types, *kwargs)
+        for x in options:  # their types count too, since `axis=1.0` equals `axis=1`
+            key = (key, x, (*map(type, x),) if type(x) is tuple else type(x))
+        if kwargs:
+            for name, x in kwargs.items():
+                key = (key, name, x, (*map(type, x),) if type(x) is tuple else type(x))
         addresses = []
         for x in args[:count]:
             if type(x) is Array:
@@ -153,10 +154,6 @@ def repeating_kernel(
         return route(args, kwargs, key)
 
     return call
-
-
-def _types(values: Sequence[Any]) -> tuple[Any, ...]:
-    return (*[(*map(type, each),) if type(each) is tuple else type(each) for each in values],)
 
 
 def _placed(x: Any) -> tuple[int, tuple[Any, ...]] | None:

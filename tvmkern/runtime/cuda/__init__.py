@@ -31,6 +31,7 @@ _MAX_ARGUMENTS = 128
 _OLDEST = 50
 _SLEEPING_UNTIMED = 1 | 2
 _NON_BLOCKING, _DEVICE_ORDINAL = 1, 9
+_modules = sys.modules
 
 
 def discover() -> list[Backend]:
@@ -127,11 +128,10 @@ class Cuda(Backend):
         """PyTorch's or CuPy's current stream, if the caller has switched to one."""
         if side := side_stream.get():
             return self._side_streams[side]
-        torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
         stream: int = 0
-        if torch and torch.cuda._initialized:
+        if "torch" in _modules and (torch := _modules["torch"]) and torch.cuda._initialized:
             stream = torch._C._cuda_getCurrentRawStream(self.index)
-        if cupy and not stream:
+        if "cupy" in _modules and not stream and (cupy := _modules["cupy"]):
             stream = cupy.cuda.get_current_stream(self.index).ptr
         return stream and streams.numbered(stream)
 
