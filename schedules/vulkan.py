@@ -17,13 +17,12 @@ __all__ = ["FAMILIES", "dialect", "fused", "radix"]
 
 
 class VulkanDialect(GpuDialect):
-    fuses_on_request = True
+    fuses_on_request = tests_second_for_nan = True
 
     def divided_by_count(self, a: Expr, b: Expr) -> Expr:
         return tirx.call_pure_extern(dtype_of(a), "tk_divide_in_range", a, b)
 
     def extreme(self, a: Expr, b: Expr, *, largest: bool) -> Expr:
-        """It asks whether the new value is NaN, which a minimum and a maximum can share."""
         return select(tirx.Or(self.is_nan(b), (tirx.GT if largest else tirx.LT)(b, a)), b, a)
 
     def opaque(self, k: KernelBuilder, value: Expr) -> Expr:

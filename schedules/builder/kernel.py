@@ -50,6 +50,8 @@ class Dialect(ABC):
     target: Expr
     fuses_on_request = False
     """Whether its compiler joins a product and a sum only where the source calls `fma`."""
+    tests_second_for_nan = False
+    """Whether `extreme` does, so that a minimum and a maximum of one term share the test."""
 
     @abstractmethod
     def function(self, kernel: KernelBuilder) -> tirx.PrimFunc:

@@ -139,6 +139,8 @@ class Fold:
         ]
         cells = [Cell(k, identity) for identity in identities]
         spread = {tensor: k.let(repeated(value, run.sharing)) for tensor, value in found.items()}
+        # A search tests the terms for NaN too. Kept from this pass, those tests would spill.
+        order = -1 if self.finds_first_extreme and k.dialect.tests_second_for_nan else 1
 
         def visit(value: Expr, offset: Expr | int, mask: Expr | None) -> None:
             loads = {**spread, **self._facts(run), self.x: value}
@@ -152,7 +154,7 @@ class Fold:
                 term = splat(cast(cell.dtype, source), run.lanes)
                 if mask is not None:
                     term = select(mask, term, identity)
-                cell.set(stage.join(k, cell.get(), k.let(term)))
+                cell.set(stage.join(k, *(cell.get(), k.let(term))[::order]))
 
         run.walk(visit)
         done = []
