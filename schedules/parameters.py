@@ -104,6 +104,12 @@ _GPU: Mapping[str, Space] = {
         "wide strips": {"threads": (480, 384), "items": (23, 31), "residents": _RESIDENTS},
         "ragged bands": {"threads": (512, 256), "items": (23, 19), "width": (64, 32)},
         "bands": {"threads": (512, 256), "items": (15, 19, 23), "width": (16, 32, 64)},
+        "loose bands": {
+            "threads": (512, 256),
+            "items": (19, 15, 23),
+            "width": (32, 16),
+            "residents": _RESIDENTS,
+        },
         "wide bands": {
             "threads": (480, 384),
             "items": (23,),

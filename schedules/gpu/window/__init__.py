@@ -89,16 +89,16 @@ def _aligned(
         kernel.residents = p.get("residents", 1)
         return Route(regime, when & (is_long(items) if long_only else 1), [kernel])
 
-    def by_bands(regime: str, share: int, suits: Size = 1) -> Route:
+    def by_bands(regime: str, share: int, suits: Size = 1, *, is_loose: bool = False) -> Route:
         p = settings[regime]
         items, width = p["items"], p["width"]
         threads = _fit_threads(dialect, p["threads"], items, items * width, 4)
         height, columns = threads // width * items, INNER // lanes
-        is_filled = (3 * round_up(columns, width) <= 4 * columns) & (
-            2 * (N + windows.halo) >= height
-        )
-        when = (INNER > 1) & INNER.divisible(lanes) & aligned(lanes) & FITS_32_BITS & is_filled
-        kernel = tiles.bands(dialect, windows, threads, items, width)
+        is_filled = 3 * round_up(columns, width) <= 4 * columns
+        has_words = INNER.divisible(lanes) & aligned(lanes) & is_filled
+        is_wide = columns >= width if is_loose else (INNER > 1) & has_words
+        when = is_wide & (2 * (N + windows.halo) >= height) & FITS_32_BITS
+        kernel = tiles.bands(dialect, windows, threads, items, width, is_loose=is_loose)
         kernel.residents = p.get("residents", 1)
         return Route(regime, when & suits & (windows.halo * 100 <= height * share), [kernel])
 
@@ -114,6 +114,7 @@ def _aligned(
         *([by_bands("ragged bands", 33, is_ragged)] if has_room else []),
         by_bands("bands", 33),
         by_bands("wide bands", 75),
+        *([by_bands("loose bands", 60, is_loose=True)] if lanes > 1 else []),
     ]
 
 

@@ -62,6 +62,9 @@ class Words:
     def with_lane(self, word: Expr, index: int, term: Expr) -> Expr:
         return cast(self.dtype, term)
 
+    def of_lanes(self, terms: Sequence[Expr]) -> Expr:
+        return cast(self.dtype, terms[0])
+
     def clip(self, stage: ReduceStage, words: Cells, firsts: Sequence[Expr], length: Expr) -> None:
         """Put the identity beyond a line's ends.
 
@@ -147,6 +150,13 @@ class PackedWords(Words):
         field = const(2**self._bits - 1 << index * self._bits, "uint32")
         placed = cast("uint32", term) << const(index * self._bits, "uint32")
         return word ^ ((word ^ placed) & field)
+
+    def of_lanes(self, terms: Sequence[Expr]) -> Expr:
+        """Each step is one multiply-add."""
+        word, *rest = (cast("uint32", cast(f"uint{self._bits}", x)) for x in reversed(terms))
+        for field in rest:
+            word = self.k.let(word * const(2**self._bits, "uint32") + field)
+        return word
 
     def transposed(self, words: Sequence[Expr]) -> list[Expr]:
         """As many words as lanes, with the words and the lanes changing places."""
