@@ -104,7 +104,7 @@ def test_an_out_over_the_input_does_not_take_the_plan_of_one_beside_it():
 @pytest.fixture
 def stage_by_stage(monkeypatch):
     """As for lines that are too long to fuse."""
-    monkeypatch.setattr(lines, "_LONGEST", 0)
+    monkeypatch.setattr(lines, "LONGEST", 0)
     monkeypatch.setattr(plan_cache, "plans", {})
 
 

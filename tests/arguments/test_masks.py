@@ -5,6 +5,9 @@ import pytest
 from scipy import ndimage
 
 import tvmkern as tk
+from tests.conformance.harness import put
+from tvmkern.dispatch import dry_run
+from tvmkern.operations.operation import definition_of
 
 from .support import assert_like, check_masked, on, skip_if_emulated
 
@@ -58,6 +61,43 @@ def test_slices_with_nan_or_few_elements(request, device, name, dtype, options):
     mask[0], mask[1, 1:], mask[2, 2:] = False, False, False
     x[3, 0] = np.nan if x.dtype.kind == "f" else 0
     check_masked(device, name, x, 1, mask, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "options"),
+    [
+        ("sum", "float32", {}),
+        pytest.param("sum", "uint8", {}, marks=pytest.mark.full),
+        pytest.param("min", "int16", {"initial": 3}, marks=pytest.mark.full),
+        pytest.param("nanstd", "float32", {"ddof": 1}, marks=pytest.mark.full),
+    ],
+)
+def test_long_lines_in_parts(device, name, dtype, options):
+    """Of whole parts or with a rest, in blocks or interleaved, and with masks that broadcast."""
+    x, mask = masked((40_963, 21), dtype)
+    x[~mask] = 101
+    rows, few = x.T[:3].copy(), x[:, :3].copy()
+    for lines, axis, selected in [
+        (x.ravel(), None, mask.ravel()),
+        (x[:40_960], 0, mask[:40_960]),
+        (x, 0, mask[:, :1]),
+        (few, 0, mask[:, :3].copy()),
+        (few, 0, mask[:, 0, None]),
+        (rows, 1, mask[:, 0]),
+        (rows[::-1, ::-1], 1, np.ones((3, 1), bool)),
+        (np.stack([few, few[::-1]]), 1, mask[:, :1]),
+    ]:
+        check_masked(device, name, lines, axis, selected, keepdims=axis == 1, **options)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((1_000_003,), 0), ((50_001, 21), 0), ((999, 999), None)]
+)
+def test_the_selected_terms_are_not_stored(request, device, shape, axis):
+    skip_if_emulated(request, device)
+    x, mask = (put(each, device) for each in masked(shape, "uint8"))
+    _, plan = dry_run(definition_of(tk.var), [x, axis], {"where": mask})
+    assert sum(plan.scratch) < x.size / 10
 
 
 def test_a_deviation_far_from_zero(request, device):

@@ -59,25 +59,31 @@ class Selection:
     """The selected elements of each slice, as floats of at least 32 bits."""
 
     def __init__(self, x: Tracer, mask: Tracer, axes: Sequence[int], skips_nan: bool) -> None:
-        self._result, self._axes, self._skips_nan = dtypes.mean_type(x.dtype), axes, skips_nan
-        self._x: Any = x.astype(dtypes.working_type(self._result))
-        eligible = ~np.isnan(self._x) if skips_nan else np.ones_like(self._x, "bool")
-        self._mask = eligible & mask
-        count = _in_stages("count_nonzero", self._mask, axes, "int64")
-        self._count: Any = count.astype(self._x.dtype)
+        self._x, self._mask, self._axes, self._skips_nan = x, mask, axes, skips_nan
+        self._result = dtypes.mean_type(x.dtype)
+        real, selected = self._read()
+        self._count: Any = _in_stages("count_nonzero", selected, axes, "int64").astype(real.dtype)
+        self._mean: Any = self._sum(real, selected) / self._count
 
-    def _sum(self, terms: Tracer) -> Any:
-        return _in_stages("sum", where(self._mask, terms, 0), self._axes, terms.dtype)
+    def _read(self) -> tuple[Any, Tracer]:
+        """The elements, and which of them count. Two passes that shared these would store them."""
+        real: Any = self._x.astype(dtypes.working_type(self._result))
+        eligible = ~np.isnan(real) if self._skips_nan else np.ones_like(real, "bool")
+        return real, eligible & self._mask
+
+    def _sum(self, terms: Tracer, selected: Tracer) -> Any:
+        return _in_stages("sum", where(selected, terms, 0), self._axes, terms.dtype)
 
     def mean(self) -> Tracer:
         """NaN where nothing is selected."""
-        mean: Tracer = self._sum(self._x) / self._count
-        return mean.astype(self._result)
+        mean: Tracer = self._mean.astype(self._result)
+        return mean
 
     def variance(self, ddof: float, root: bool) -> Tracer:
         """In two passes. The sum of the deviations makes up for the rounding of the mean."""
-        deviations = self._x - self._sum(self._x) / self._count
-        residue, squares = self._sum(deviations), self._sum(deviations * deviations)
+        real, selected = self._read()
+        deviations = real - self._mean
+        residue, squares = (self._sum(x, selected) for x in (deviations, deviations * deviations))
         squares = np.maximum(squares - residue * (residue / np.maximum(self._count, 1)), 0)
         freedom = self._count - Scalar(ddof)
         variance: Any = squares / where(freedom > 0, freedom, math.nan if self._skips_nan else 0)

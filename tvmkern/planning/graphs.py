@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..language import dtypes
 from ..language.graph import Iteration, Node, Value
 from ..runtime.layout import Layout, View
 from ..runtime.plan import Iterate
-from . import boxes, fusion, histograms, lines, reductions, scans, views, windows
+from . import boxes, fusion, histograms, lines, parts, reductions, scans, views, windows
 from .fusion import Group
 from .maps import assign, copy, mapped, zeros
 from .planner import NoRouteError, Planner, too_many_steps
@@ -104,7 +105,9 @@ def _plan_groups(
                 found.update(zip(group.outputs, results, strict=True))
                 continue
             except NoRouteError:
-                pass
+                if planner.line_axis is None:
+                    with suppress(NoRouteError, KernelNotBuiltError):
+                        parts.plan(planner, group, found)
             except KernelNotBuiltError as missing:  # a bundle may hold the stages one by one
                 _or_raise(
                     missing, partial(_plan_groups, planner, group.outputs, found, outs, simpler)

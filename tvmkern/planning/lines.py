@@ -24,7 +24,7 @@ from .views import lines_shape
 
 _ALONG = ("reduce", "scan", "window", "rank")
 """The kinds of node whose operand must be a line."""
-_LONGEST = 1 << 15
+LONGEST = 1 << 15
 """One thread or workgroup takes a whole line, so a longer one is better cut by the templates."""
 _ON_CHIP, _ON_CHIP_FOR_ONE = range(24, 4097), range(64, 2561)
 """At other lengths, a GPU's templates for windows and scans are quicker: for several, or one."""
@@ -99,6 +99,15 @@ def plan(
     return launch(_Lines(shape, order, along, as_rows=True), math.inf)
 
 
+def lie_alike(views: Sequence[View], axis: int) -> bool:
+    """Whether a kernel can read the lines of them all where they lie."""
+    shape = lines_shape(views, axis, 1)
+    along = len(shape) + axis
+    full = [x.seen_as(x.layout.broadcast(lines_shape(views, axis, x.shape[axis]))) for x in views]
+    lines = _Lines(shape, _order(full, shape, along), along)
+    return all(lines.strides(x.layout) for x in full)
+
+
 def is_divisible(group: Group) -> bool:
     """Whether there is another way to plan it: node by node, step by step, or by a template."""
     node, *others = group.primitives
@@ -121,9 +130,9 @@ def _worthwhile(planner: Planner, group: Group, count: int) -> range:
     staged = [node for node in group.everything if node.kind in ("scan", "window")]
     has_positions = any(node.op == "positions" for node in group.nodes)
     if planner.backend.kind == "cpu" and has_positions and count >= (os.cpu_count() or 1):
-        return range(32 * _LONGEST + 1)  # each slab of a line or two would count them out again
+        return range(32 * LONGEST + 1)  # each slab of a line or two would count them out again
     if planner.backend.kind == "cpu" or not staged:
-        return range(_LONGEST + 1)
+        return range(LONGEST + 1)
     if any(dtypes.ITEMSIZE[node.inputs[0].dtype] == 1 for node in staged):
         return range(0)  # a GPU's template moves four bytes as one word
     if any(node.op == "iterate" for node in group.nodes):

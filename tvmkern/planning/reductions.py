@@ -87,7 +87,7 @@ def reduce(
         if stage := _first_stage(kernel, x, axes):
             (partial,) = reduce(planner, kernel, x, stage, None, None, **scalars)
             native = scalars | {"swapped": False}
-            return reduce(planner, _merging(kernel), partial, axes, out, None, **native)
+            return reduce(planner, merging(kernel), partial, axes, out, None, **native)
     source, lines = as_lines(planner, x, axes, **needs)
     if (results := results_for(source))[0].layout.size:
         _launch(planner, kernel, dense(source, lines), results, check, scalars)
@@ -133,9 +133,10 @@ def _launch(
     return results
 
 
-def _merging(kernel: Kernel) -> Kernel:
+def merging(kernel: Kernel) -> Kernel:
     """The reduction that joins a kernel's results for parts of a slice."""
-    return Kernel("sum" if kernel.op == "nansum" else kernel.op, kernel.result, kernel.result)
+    adds = PRIMITIVES[kernel.op].combiners == ("sum",)
+    return Kernel("sum" if adds else kernel.op, kernel.result, kernel.result)
 
 
 def _first_stage(kernel: Kernel, x: View, axes: Sequence[int]) -> list[int]:

@@ -64,7 +64,10 @@ def plan(planner: Planner, outputs: Sequence[Value], known: Views, outs: Views) 
     trial = planner.nested()
     whole = graphs.plan(trial, outputs, {x: trial.given(view) for x, view in known.items()}, {})
     own = {view.owner: view for view in whole if trial.is_own(view)}
-    size = _slab_size(planner, trial.finish([*own.values()]), largest)
+    uncut = trial.finish([*own.values()])
+    # Slabs keep an input in the cache between kernels. A lone one needs them only to save memory.
+    is_light = len(kinds) < 2 and sum(uncut.scratch) <= BYTES_PER_THREAD
+    size = largest.layout.size if is_light else _slab_size(planner, uncut, largest)
     if not (cuts := _cuts(planner, outputs, known, largest, size)):
         return graphs.plan(planner, outputs, known, outs)
 
