@@ -48,7 +48,10 @@ def snip_baseline(
     radius = min(reach.radius, (n - 1) // 2)
     low, high = (each(y, axis, keepdims=True) for each in (reductions.min, reductions.max))
     pedestal = pedestal_of(low, high)
-    places: Any = positions(axis, y.ndim, n + 2 * radius)
+    places: Any = positions(axis, y.ndim, n + 3 * radius)
+    # Beyond either end, `take` finds the last `radius` places, whose infinities clip nothing.
+    extended = _extended(y - pedestal, places, axis, radius)
+    padded = where(places < offset(n + 2 * radius), extended, np.inf)
 
     def clip(states: States) -> tuple[States, Tracer]:
         line, distance = states
@@ -56,12 +59,11 @@ def snip_baseline(
             take(line, at, axis, is_checked=False) for at in (places - distance, places + distance)
         )
         middle = left * 0.5 + right * 0.5
-        fits = (distance <= places) & (places < offset(n + 2 * radius) - distance)
         following = distance + offset(-1 if decreasing else 1)
-        return [where(fits & (middle < line), middle, line), following], following == 0
+        return [where(middle < line, middle, line), following], following == 0
 
     first = uniform(radius if decreasing else 1, "int64", y.ndim)
-    clipped = iterate(clip, [_extended(y - pedestal, places, axis, radius), first], axis, radius)[0]
+    clipped = iterate(clip, [padded, first], axis, radius)[0]
     level = where(np.isfinite(low) & np.isfinite(high), pedestal, np.nan)
     return converted(sliced(clipped, axis, radius, n) + level, dtypes.mean_type(x.dtype))
 
