@@ -5,12 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from tvm import te
+from tvm import te, tirx
 
 from ..builder.access import Address
-from ..builder.formula import INNER, OUTER, N, Size, ceil_div, clamp, least, most
+from ..builder.formula import INNER, OUTER, N, Size, ceil_div, choose, clamp, least, most
+from ..builder.instantiate import any_lane
 from ..builder.kernel import Cell, Route
-from ..builder.values import Expr, both, cast, const, larger, mod, ramp, select, smaller, splat
+from ..builder.values import (
+    Expr,
+    both,
+    cast,
+    const,
+    larger,
+    mod,
+    ramp,
+    select,
+    shuffle,
+    smaller,
+    splat,
+)
 from ..forms.medians import Medians
 from ..forms.windows import RADIUS
 from ..parameters import Parameters, Settings
@@ -21,6 +34,7 @@ from .tasks import CpuDialect, Tasks, workers_for
 
 _SLAB, _SIZE = N * INNER, OUTER * N * INNER
 _PIECE = 1 << 14
+_TAPS = range(-SHORT_RADIUS, SHORT_RADIUS + 1)
 
 
 def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
@@ -34,7 +48,10 @@ def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings
 
 
 def _short(dialect: CpuDialect, form: Medians, p: Parameters) -> Tasks:
-    """Vectors run on from one line into the next, and each lane knows its place in its own."""
+    """Vectors run on from one line into the next, and each lane knows its place in its own.
+
+    Most have only full windows of numbers, and are spared the masks and the counting.
+    """
     lanes = dialect.lanes(form.key, p["unroll"])
     piece = least(_PIECE, _SIZE // lanes * lanes)
     k = Tasks(dialect, "short", ceil_div(_SIZE, piece), _SIZE * 16, lanes)
@@ -52,17 +69,31 @@ def _short(dialect: CpuDialect, form: Medians, p: Parameters) -> Tasks:
             value.set(Access(k, lanes).load(x, Address(k.let(larger(nearest, like(nearest, 0))))))
         return value.get()
 
-    with k.loop(first, first + k.size(piece), lanes) as index:
-        k.prefetch(x, index, lanes, p["prefetch"])
-        place, window = places.get(), []
-        place = k.let(select(place < slab, place, place - slab))
-        for tap in range(-SHORT_RADIUS, SHORT_RADIUS + 1):
+    def of_any_windows(index: Expr, place: Expr) -> Expr:
+        window = []
+        for tap in _TAPS:
             element = reader.element(load(k.let(index + tap * k.size(INNER))), checks=not tap)
             # A tap beyond the radius reaches beyond the line.
             reach = splat(k.small(abs(tap) * INNER + (abs(tap) > RADIUS) * _SLAB), lanes)
             is_inside = reach <= place if tap < 0 else place < slab - reach
             window.append(element.within(k, is_inside) if tap else element)
-        out[index] = reader.median_of_five(window)
+        return reader.median_of_five(window)
+
+    with k.loop(first, first + k.size(piece), lanes) as index:
+        k.prefetch(x, index, lanes, p["prefetch"])
+        place = k.let(select(places.get() < slab, places.get(), places.get() - slab))
+        start, is_done = k.let(shuffle([place], [0])), Cell(k, const(False, "bool"))
+        for radius in range(SHORT_RADIUS, 0, -1):
+            last = k.small(choose(RADIUS.equals(radius), _SLAB - radius * INNER - lanes, -1))
+            with k.when(both(start <= last, start >= k.small(radius * INNER))):
+                window = [
+                    reader.element(x.load(index + k.size(tap * INNER), lanes), checks=not tap)
+                    for tap in range(-radius, radius + 1)
+                ]
+                out[index] = reader.median_of_numbers([each.key for each in window])
+                is_done.set(tirx.Not(any_lane(tirx.any(*(each.is_gap for each in window)))))
+        with k.when(tirx.Not(is_done.get())):
+            out[index] = of_any_windows(index, place)
         places.set(place + like(place, lanes))
     reader.report()
     return k

@@ -71,12 +71,22 @@ class Reader:
         middle = (self.k.let(select(nonzero(numbers), x, self.lowest)) for x in (lower, upper))
         return self.form.output(self.k, next(middle), next(middle), numbers, gaps)
 
+    def _sorted(self, given: Sequence[Expr]) -> list[Expr]:
+        """Up to five keys."""
+        k, keys = self.k, [*given]
+        for a, b in (pair for pair in _NETWORK if max(pair) < len(keys)):
+            keys[a], keys[b] = k.let(smaller(keys[a], keys[b])), k.let(larger(keys[a], keys[b]))
+        return keys
+
+    def median_of_numbers(self, keys: Sequence[Expr]) -> Expr:
+        """Of three or five."""
+        middle = self._sorted(keys)[len(keys) // 2]
+        return self.output(middle, middle, like(self.zero, len(keys)), self.zero)
+
     def median_of_five(self, window: Sequence[Element]) -> Expr:
         """What is no number sorts last."""
         k = self.k
-        keys = [k.let(select(each.is_number, each.key, self.highest)) for each in window]
-        for a, b in _NETWORK:
-            keys[a], keys[b] = k.let(smaller(keys[a], keys[b])), k.let(larger(keys[a], keys[b]))
+        keys = self._sorted([k.let(select(x.is_number, x.key, self.highest)) for x in window])
         numbers, gaps = (
             k.let(reduce(tirx.Add, (cast("int32", each[field]) for each in window)))
             for field in (1, 2)
