@@ -77,8 +77,14 @@ def scanned(k: Tasks, scan: Scan, terms: Expr) -> tuple[Expr, Expr]:
     def shifted(vector: Expr, by: int) -> Expr:
         return k.let(shuffle([zeros, vector], range(lanes - by, 2 * lanes - by)))
 
+    def earlier(vector: Expr, by: int) -> Expr:
+        """If a lane may meet itself, Sklansky's order needs no fill, and seldom crosses halves."""
+        if not scan.prefix.is_idempotent:
+            return shifted(vector, by)
+        return k.let(shuffle([vector], [(i & -by) - 1 if i & by else i for i in range(lanes)]))
+
     for step in range(lanes.bit_length() - 1):
-        terms = scan.prefix.join(k, shifted(terms, 1 << step), terms)
+        terms = scan.prefix.join(k, earlier(terms, 1 << step), terms)
     return terms, shifted(terms, 1)
 
 
