@@ -9,7 +9,7 @@ from tvm import te
 
 from ..builder.formula import INNER, OUTER, Formula, N, Size, ceil_div, clamp, least, most
 from ..builder.kernel import Buffer, Cell, Route
-from ..builder.values import Expr, cast, const, div, itemsize, mod, smaller
+from ..builder.values import Expr, cast, const, div, equal, itemsize, mod, smaller
 from ..forms.bins import BINS, Binning
 from ..parameters import Parameters, Settings
 from . import weighted
@@ -119,7 +119,9 @@ def _scattered(
 ) -> None:
     """With too many counters for the cache, or few elements, each goes straight to its count."""
     x, inner = k.buffer("x", binning.dtype), k.size(INNER)
-    with k.loop(0, rows) as j, k.loop(0, inner) as column:
+    with k.when(equal(inner, 1)), k.loop(first, first + rows) as at:
+        _add(k, counts, base, binning.bin(k, x[at]), 1)
+    with k.otherwise(), k.loop(0, rows) as j, k.loop(0, inner) as column:
         found = binning.bin(k, x[first + j * inner + column])
         _add(k, counts, base + column * k.size(BINS), found, 1)
 
