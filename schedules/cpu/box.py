@@ -35,6 +35,8 @@ _AT_ONCE = {"tall": 7, "low": 3}
 """Rows. Their suffixes must fit the registers."""
 _LOOSE = 8
 """Room for those rows outside the rings, while they are taken across."""
+_MOST_LANES = 64
+"""An image must be a vector wide, and the planner gives a box those of so many columns."""
 
 
 def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
@@ -62,7 +64,7 @@ class _Strips:
     def __init__(self, dialect: CpuDialect, boxes: Boxes, p: Parameters, count: int) -> None:
         self._boxes, self._count, stages = boxes, count, len(boxes.stages)
         size = itemsize(boxes.term_type)
-        self.lanes = dialect.lanes(boxes.term_type, p["unroll"])
+        self.lanes = min(dialect.lanes(boxes.term_type, p["unroll"]), _MOST_LANES)
         strips = most(INNER // most(p["strip"] // size, 2 * boxes.column_halo, self.lanes), 1)
         width = ceil_div(INNER, strips)
         # An odd number of cache lines, so that a ring's rows do not share the cache's sets.
