@@ -344,3 +344,10 @@ def test_bad_arguments_get_one_line(arguments, cause):
     assert done.returncode != 0
     assert len(done.stderr.splitlines()) == 1
     assert cause in done.stderr
+
+
+def test_a_cpu_is_timed_on_memory_that_lies_as_numpys_does():
+    backend, origin = devices.resolve("cpu"), workloads.Origin("saturating_add", "uint8")
+    launch = trial._captured(backend, KERNEL, origin, LOAD)
+    problem = trial._Problem(backend, KERNEL, launch, loading.find(KERNEL, backend)[0])
+    assert [view.address % 64 for view in problem._operands] == [16] * 3

@@ -78,13 +78,24 @@ def _random(context: ArrayContext, dtype: str, size: int) -> View:
 _context = lru_cache(maxsize=1)(ArrayContext)
 
 
+def _skew(context: ArrayContext, dtype: str) -> int:
+    """In elements. A large NumPy array starts 16 bytes into a cache line, so that vectors straddle
+    two. Parameters that win on aligned memory can take nearly twice as long there."""
+    return 16 // dtypes.ITEMSIZE[dtype] * (context.backend.kind == "cpu")
+
+
+def _output(context: ArrayContext, planned: View) -> View:
+    layout, skew = planned.layout.compact(), _skew(context, planned.dtype)
+    return context.empty(Layout.dense((layout.size + skew,), layout.dtype)).seen_as(layout, skew)
+
+
 def _input(context: ArrayContext, planned: View, number: int) -> View:
     """A table's own values, or else random ones that differ from those of the other inputs."""
     memory, offset = planned.owner, planned.address - planned.owner.address
     if memory.data is not None:
         whole = context.upload(memory.data)
     else:
-        size, shift = memory.layout.size, 64 * number
+        size, shift = memory.layout.size, 64 * number + _skew(context, planned.dtype)
         rounded = 1 << (size + shift - 1).bit_length()
         whole = _random(context, planned.dtype, rounded).seen_as(memory.layout, shift)
     return View(context.backend, whole.address + offset, planned.layout, whole.owner)
@@ -103,7 +114,7 @@ class _Problem:
         self._may_cancel = kernel.family == "line"
         planned, self._strides, self._symbols = launch
         inputs = len(planned) - len(default.header["outputs"])
-        self._outputs = [context.empty(view.layout.compact()) for view in planned[inputs:]]
+        self._outputs = [_output(context, view) for view in planned[inputs:]]
         self._operands = [
             _input(context, x, i) for i, x in enumerate(planned[:inputs])
         ] + self._outputs

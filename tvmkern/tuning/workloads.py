@@ -16,6 +16,8 @@ from ..operations.operation import OPERATIONS, definition_of
 from ..survey import first_choice
 
 _BYTES = {"cpu": 1 << 26, "gpu": 1 << 29}
+_CACHED_BYTES = 1 << 18
+"""A CPU is timed on so few too, since loops that suit memory can be slow in the cache."""
 _STEPS = 4
 """Of an operation that iterates, which would otherwise take seconds for each sample."""
 
@@ -91,7 +93,7 @@ def operation_for(kernel: Kernel, kind: str) -> Origin | None:
 
 
 def defaults(kernel: Kernel, kind: str) -> list[Workload]:
-    """One or more for each regime that large arrays meet, too large for any cache."""
+    """One or more for each regime that large arrays meet, most too large for any cache."""
     size = _BYTES["cpu" if kind == "cpu" else "gpu"] // dtypes.ITEMSIZE[kernel.dtype]
     if any(row.op == "iterate" for row in kernel.graph.rows):  # its steps read no memory anyway
         size //= 16
@@ -101,10 +103,14 @@ def defaults(kernel: Kernel, kind: str) -> list[Workload]:
     spectra, bands, short = (Workload((size // n, n), 1) for n in (1015, 37, 4))
     odd_columns = Workload((size // side, side - 1), 0)
     image = Workload((size // side // 3, side, 3), 1)
+    few = _CACHED_BYTES // dtypes.ITEMSIZE[kernel.dtype]
+    small = ((few,), (few // 509, 509), (few // 3, 3)) if kind == "cpu" else ()
+    cached = [Workload(shape, 0) for shape in small]
     if kernel.family == "window":
         by_window = [rows._replace(window=window) for window in (5, 21, 31, 301, 3001)]
         others = [image._replace(window=31), *(columns._replace(window=w) for w in (31, 101))]
         others += [each._replace(window=25) for each in (spectra, bands, odd_columns)]
+        others += [each._replace(window=31) for each in cached[:2]]
         return [*by_window, *others, spectra._replace(window=101), short._replace(window=3)]
     if kernel.family == "box":
         return [Workload((size // (1021 * 1531), 1021, 1531), (1, 2), w) for w in (3, 7, 15)]
@@ -115,8 +121,8 @@ def defaults(kernel: Kernel, kind: str) -> list[Workload]:
     if kernel.family == "median":  # its cost grows with the window
         return [Workload((size // 1015 * 5 // w, 1015), 1, w) for w in (5, 31, 301)]
     return {
-        "reduction": [whole, rows, spectra, bands, short, columns, odd_columns, pixels],
-        "scan": [whole, rows, spectra, bands, short, columns, odd_columns, image],
+        "reduction": [whole, rows, spectra, bands, short, columns, odd_columns, pixels, *cached],
+        "scan": [whole, rows, spectra, bands, short, columns, odd_columns, image, *cached[:2]],
         "histogram": [whole, rows, pixels],
         "elementwise": [spectra if kernel.is_fused else whole],
     }[kernel.family]
