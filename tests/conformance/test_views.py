@@ -97,6 +97,17 @@ def test_swapped_bytes(device, many_launches, monkeypatch, name, dtype):
             check(device, name, x, axis)
 
 
+def test_swapped_bytes_of_a_few_pieces_are_not_copied(device):
+    only_on(device, "cpu")
+    x = np.ones(pieces.CLEANED_BYTES // 2, ">f4")
+    assert tk.sum(x) == x.size
+    tracemalloc.start()
+    tk.sum(x)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < x.nbytes / 20
+
+
 @pytest.mark.parametrize("name", ["sum", "argmax"])
 def test_nothing_is_copied(device, many_launches, name):
     for label, (shape, view, axes) in (VIEWS | (BACKWARDS if device.kind == "cpu" else {})).items():

@@ -68,7 +68,7 @@ class Job:
         if merges and is_poor and self._mergeable():
             self._grid = Grid.of(x.shape, order, dict.fromkeys(axes, 0), most)
             self._merges = True
-        return self if self._grid.size > 1 else None
+        return self if self._grid.size > 1 or self._swaps_as_it_reads() else None
 
     def cut_to_overlap(self, most_bytes: int) -> Job | None:
         """None unless a GPU gains by it: there is much to download, and each piece is one stretch
@@ -95,6 +95,14 @@ class Job:
         has_unknown_out = self._out is not None and UNKNOWN in self._sources[0].shape
         return readers if can_merge and not (given & {*self._sources} or has_unknown_out) else []
 
+    def _swaps_as_it_reads(self) -> bool:
+        """Whether it only reduces a byte-swapped array on a CPU, which needs no pieces."""
+        x = self._largest
+        is_swapped = self._backend.kind == "cpu" and x.flags.aligned and not x.dtype.isnative
+        if not is_swapped or len(self._inputs) > 1:
+            return False
+        return {node.kind for node in self._mergeable()} == {"reduce"}
+
     def result(
         self, progress: Progress = lambda pieces, _: pieces, allocate: Allocate = in_memory
     ) -> Any:
@@ -120,8 +128,7 @@ class Job:
 
     def _fill(self, results: Assembly, pieces: merging.Pieces) -> None:
         x, nodes, known = self._largest, self._mergeable(), merging.Results()
-        is_swapped = self._backend.kind == "cpu" and x.flags.aligned and not x.dtype.isnative
-        if is_swapped and len(self._inputs) == 1 and {node.kind for node in nodes} == {"reduce"}:
+        if self._swaps_as_it_reads():
             with suppress(NoRouteError):
                 for node in nodes:
                     known |= merging.reduced_while_swapping(self._call, node, x)
