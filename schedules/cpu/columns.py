@@ -90,10 +90,10 @@ def _is_large(fold: Fold) -> Formula:
     return BATCH * OUTER * N * INNER * fold.itemsize > _CACHED
 
 
-def _gains_by_prefetching(dialect: CpuDialect, fold: Fold) -> Formula:
+def _gains_by_prefetching(fold: Fold) -> Formula:
     """Not rows that lie in the cache, nor those of which the next run would evict this one."""
     pitch = most(fold.strides.position, 0 - fold.strides.position) * fold.itemsize
-    return _is_large(fold) & ((pitch % _ALIASED if dialect.has_small_caches else pitch) > 0)
+    return _is_large(fold) & (pitch % _ALIASED > 0)
 
 
 def _height(dialect: CpuDialect, fold: Fold, run: int) -> tuple[Size, int]:
@@ -146,7 +146,8 @@ def columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tas
         return down(k, fold, lambda j: top + j * pitch, length, lambda j: place + j, None, copy)
 
     def prefetched(top: Expr, length: Expr, place: Expr, next_run: Expr) -> State:
-        packed = Packed(k, fold, top, fold.strides.column, tallest * lanes)
+        room = k.array(fold.dtype, tallest * lanes)
+        packed = Packed(k, fold, top, fold.strides.column, is_in_place, room)
         with k.rarely(packed.is_copy), k.loop(0, length) as j:
             packed.gather(j * lanes, j * pitch, const(lanes))
 
@@ -164,14 +165,14 @@ def columns(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tas
         with k.loop(0, width, lanes) as slot:
             merge_into(k, fold, states, slot, reduce(k.let(first + column(slot) * step)))
 
-    is_plain = is_in_place & choose(_gains_by_prefetching(dialect, fold), 0, 1)
+    is_unaided = is_in_place & choose(_gains_by_prefetching(fold), 0, 1)
     with k.loop(first_entry, last_entry) as entry, k.loop(begin, begin + count, height) as at:
         first, place = start(k, fold, entry, outer, at), in_slice(k, entry, at)
         length = k.let(smaller(begin + count - at, height))
         # After a strip's last run comes the strip beside it, if there is one.
         goes_down = (at + height < begin + count) | (inner <= strip)
         next_run = k.let(select(goes_down, height * pitch, strip * step))
-        with k.when(nonzero(k.size(is_plain))):
+        with k.when(nonzero(k.size(is_unaided))):
             across(first, lambda top: in_place(top, length, place))
         with k.otherwise():
             across(first, lambda top: prefetched(top, length, place, next_run))

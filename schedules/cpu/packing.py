@@ -16,13 +16,18 @@ from ..builder.values import (
     reinterpret,
     select,
     shuffle,
+    smaller,
     unsigned,
 )
 from ..forms.fold import Fold
-from .tasks import Tasks
+from .tasks import Scratch, Tasks
 
-_GROUP, _AHEAD = 8, 1536
-"""Elements are gathered so many at a time, and asked for so many in advance."""
+_GROUP = 8
+"""Elements are gathered so many at a time."""
+_AHEAD, _SHUFFLED_AHEAD = 2048, 4096
+"""The bytes that are asked for in advance: gaps aside, and for whole vectors gaps included."""
+_ROWS_AHEAD = 64
+"""So many short rows are asked for in advance, since each may have a cache line of its own."""
 _SHUFFLED_STEPS = (1, -1, 2)
 """With these, whole vectors are loaded, and their lanes put in order."""
 
@@ -34,6 +39,11 @@ def is_native(fold: Fold) -> Formula:
 def is_packed(fold: Fold, step: Size) -> Formula:
     """Whether vectors can be loaded where the elements lie."""
     return is_native(fold) & Formula("eq", (step, 1))
+
+
+def is_plain(fold: Fold) -> Formula:
+    """Whether a slice's rows fill a stretch of memory, in this machine's byte order."""
+    return fold.strides.has_whole_slices & is_native(fold)
 
 
 def native(k: Tasks, fold: Fold, loaded: Expr) -> Expr:
@@ -49,14 +59,21 @@ def native(k: Tasks, fold: Fold, loaded: Expr) -> Expr:
 
 
 class Packed:
-    """Elements that lie `step` apart from `first` on, as adjacent `elements`: in place if they
-    `is_packed`, and otherwise in an array of `size`, which `gather` fills."""
+    """Elements that lie `step` apart from `first` on, as adjacent `elements`: in place if
+    `is_in_place`, and otherwise in `copy`, which the caller has one of the methods fill."""
 
-    def __init__(self, k: Tasks, fold: Fold, first: Expr, step: Size, size: int) -> None:
+    def __init__(
+        self,
+        k: Tasks,
+        fold: Fold,
+        first: Expr,
+        step: Size,
+        is_in_place: Size,
+        copy: Buffer | Scratch,
+    ) -> None:
         self._k, self._fold, self._x = k, fold, k.buffer("x", fold.dtype)
         self._first, self._step = first, k.size(step)
-        self.is_copy = k.let(equal(k.size(is_packed(fold, step)), 0))
-        copy = k.array(fold.dtype, size)
+        self.is_copy = k.let(equal(k.size(is_in_place), 0))
         address = k.let(select(self.is_copy, copy.word(const(0)), self._x.word(first)))
         self.elements = k.buffer_at(address, fold.dtype)
 
@@ -73,17 +90,48 @@ class Packed:
                 with k.loop(0, done.get(), lanes) as i:
                     place = k.let(first + i * known)
                     if known > 0:
-                        k.prefetch_far(x, place + _AHEAD, lanes * known)
+                        k.prefetch(x, place, lanes * known, _SHUFFLED_AHEAD)
                     self.elements[to + i] = native(k, fold, _stepped(x, place, known, lanes))
         whole = k.let(count & -_GROUP)
         with k.loop(done.get(), whole, _GROUP) as i:
             places = [first + (i + j) * step for j in range(_GROUP)]
             for place in places[:: _GROUP // 2]:
-                k.prefetch_far(x, place + step * _AHEAD, 1)
+                k.prefetch_near(x, place + step * (_AHEAD // fold.itemsize), 1)
             group = k.let(shuffle([x[place] for place in places], range(_GROUP)))
             self.elements[to + i] = native(k, fold, group)
         with k.loop(larger(whole, done.get()), count) as i:
             self.elements[to + i] = native(k, fold, x[first + i * step])
+
+    def gather_rows(self, to: Expr, count: Expr, pitch: Size, width: Size) -> None:
+        """Join `count` short rows of `width` elements, which start `pitch` apart. The copy needs
+        room for a vector more."""
+        k, x, step, elements = self._k, self._x, self._step, self.elements
+        apart, columns = k.size(pitch), k.size(width)
+
+        def places(row: Expr, column: Expr | int) -> tuple[Expr, Expr]:
+            return self._first + row * apart + column * step, to + row * columns + column
+
+        def copy_group(row: Expr, column: Expr | int) -> None:
+            source, target = places(row, column)
+            k.prefetch_near(x, source + _ROWS_AHEAD * apart, 1)
+            elements[target] = x.load(source, _GROUP)
+
+        done = Cell(k, const(0))
+        with k.when(equal(step, 1) & (columns >= _GROUP)):
+            done.set(count)
+            with k.loop(0, count) as row, k.loop(0, columns, _GROUP) as column:
+                copy_group(row, smaller(column, columns - _GROUP))
+        with k.when(equal(step, 1) & (columns < _GROUP) & (apart > 0)):
+            # A group reaches past so narrow a row, but never past the last.
+            done.set(larger(count - (_GROUP - 1), 0))
+            with k.loop(0, done.get()) as row:
+                copy_group(row, 0)
+        with k.loop(0, columns) as column, k.loop(done.get(), count) as row:
+            source, target = places(row, column)
+            elements[target] = x[source]
+        is_swapped = nonzero(k.size(self._fold.strides.is_swapped))
+        with k.when(is_swapped), k.loop(to, to + count * columns, k.vector) as i:
+            elements[i] = native(k, self._fold, elements.load(i, k.vector))
 
 
 def _stepped(x: Buffer, first: Expr, step: int, lanes: int) -> Expr:

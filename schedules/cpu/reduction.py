@@ -23,18 +23,21 @@ from ..forms.fold import DEPTH, Fold, Parts, Run, Visit
 from ..parameters import Parameters, Settings
 from .channels import channels
 from .columns import column_lanes, columns, down
-from .packing import is_native, native
-from .rows import ROW_STREAM, many_rows, row_lanes, rows
+from .packing import is_plain, native
+from .rows import ROW_STREAM, joined_rows, many_rows, row_lanes, rows
 from .slices import STREAMS, deliver, in_slice, start, work
 from .tasks import CpuDialect, States, Tasks
 
 _SMALLEST_TASK = 1 << 17
+_SHORT_ROW = 64
+"""Shorter rows of one slice are quicker to pack together than to take as a run each."""
+_NARROW = 8
+"""The lanes of a vector for columns that are too few for a whole one."""
 
 
 def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
     fold = Fold(outputs)
-    is_plain = fold.strides.has_whole_slices & is_native(fold)
-    are_rows = INNER.equals(1) & BATCH.equals(1) & is_plain
+    are_rows = INNER.equals(1) & BATCH.equals(1) & is_plain(fold)
 
     def split(regime: str, when: Size, parts: Parts, kernel: Tasks) -> Route:
         return Route(regime, when, [kernel, _merge(dialect, fold, parts)])
@@ -61,6 +64,9 @@ def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings
 
     p = settings["rows"]
     parts = parts_for(OUTER, 1, 64, wanted=256)
+    is_short = (N > 0) & (max(row_lanes(dialect, fold, p), _SHORT_ROW) > N)
+    when = INNER.equals(1) & (BATCH > 1) & is_short & (BATCH * N >= _SHORT_ROW)
+    found.append(split("rows", when, parts, joined_rows(dialect, fold, p, parts)))
     found.append(
         split(
             "rows",
@@ -71,12 +77,13 @@ def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings
     )
 
     p = settings["channels"]
-    lanes = column_lanes(dialect, fold, p)
+    lanes, in_columns = (column_lanes(dialect, fold, each) for each in (p, settings["columns"]))
+    is_narrow = (2 * lanes > INNER) & (is_plain(fold) | (in_columns > INNER))
     parts = parts_for(OUTER, INNER, lanes, wanted=256)
     found.append(
         split(
             "channels",
-            (2 * lanes > INNER) & (16 * lanes <= N) & is_plain,
+            is_narrow & (16 * lanes <= N),
             parts,
             channels(dialect, fold, p, parts),
         )
@@ -87,14 +94,16 @@ def routes(dialect: CpuDialect, outputs: Sequence[te.Tensor], settings: Settings
     found.append(
         split(
             "columns",
-            column_lanes(dialect, fold, p) <= INNER,
+            in_columns <= INNER,
             parts,
             columns(dialect, fold, p, parts),
         )
     )
 
     parts = parts_for(OUTER, INNER, 1, wanted=256)
-    return [*found, split("direct", 1, parts, _direct(dialect, fold, parts))]
+    when = (INNER >= _NARROW) & fold.strides.has_adjacent_columns
+    found.append(split("direct", when, parts, _direct(dialect, fold, parts, _NARROW)))
+    return [*found, split("direct", 1, parts, _direct(dialect, fold, parts, 1))]
 
 
 def _short(dialect: CpuDialect, fold: Fold, p: Parameters, n: int) -> Tasks:
@@ -117,18 +126,19 @@ def _short(dialect: CpuDialect, fold: Fold, p: Parameters, n: int) -> Tasks:
     return k
 
 
-def _direct(dialect: CpuDialect, fold: Fold, parts: Parts) -> Tasks:
-    """One element at a time, for shapes too small for vectors."""
-    k = Tasks(dialect, "direct", OUTER * parts.count, 4 * work(fold))
+def _direct(dialect: CpuDialect, fold: Fold, parts: Parts, lanes: int) -> Tasks:
+    """A few columns at a time, or one, for shapes too small for whole vectors."""
+    k = Tasks(dialect, "direct", OUTER * parts.count, 4 * work(fold), lanes)
     outer, part = k.split(k.task, k.size(parts.count))
     first_entry, last_entry, begin, count = parts.bounds(k, part)
     pitch, step = k.size(fold.strides.position), k.size(fold.strides.column)
+    x, inner = k.buffer("x", fold.dtype), k.size(INNER)
 
     def load(at: Expr) -> Expr:
-        return native(k, fold, k.buffer("x", fold.dtype)[at])
+        return native(k, fold, x.load(at, lanes))
 
-    with k.loop(0, k.size(INNER)) as column:
-        state = Cells(k, fold.empty(k))
+    with k.loop(0, inner, lanes) as slot:
+        column, state = k.let(smaller(slot, inner - lanes)), Cells(k, fold.empty(k, lanes))
         with k.loop(first_entry, last_entry) as entry, k.loop(begin, begin + count, DEPTH) as at:
             first = k.let(start(k, fold, entry, outer, at) + column * step)
             place, length = in_slice(k, entry, at), k.let(smaller(begin + count - at, DEPTH))
@@ -136,7 +146,7 @@ def _direct(dialect: CpuDialect, fold: Fold, parts: Parts) -> Tasks:
                 k, fold, lambda j: first + j * pitch, length, lambda j: place + j, load=load
             )
             state.set(fold.merge(k, state.get(), found))
-        deliver(k, fold, parts, state.get(), outer, part, column)
+        deliver(k, fold, parts, state.get(), outer, part, column, lanes)
     return k
 
 

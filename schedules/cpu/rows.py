@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from tvm import te
 
 from ..builder.formula import BATCH, OUTER, Formula, N, ceil_div, choose, least
-from ..builder.kernel import Buffer, Cells
+from ..builder.kernel import Buffer, Cell, Cells
 from ..builder.values import (
     Expr,
     cast,
@@ -26,8 +27,8 @@ from ..forms.fold import DEPTH, Fold, Parts, Run, State, Visit
 from ..forms.levels import LONGEST_RUN
 from ..parameters import Parameters
 from .packing import Packed, is_packed
-from .slices import STREAMS, deliver, in_slice, start, work
-from .tasks import CACHE_LINE, CpuDialect, States, Tasks
+from .slices import STREAMS, deliver, in_slice, last_batch_axis, start, work
+from .tasks import CpuDialect, States, Tasks
 
 ROW_STREAM = 1 << 14
 """The fewest bytes in each of a row's own streams. Shorter ones gain nothing."""
@@ -35,6 +36,10 @@ ROW_STREAM = 1 << 14
 
 def row_lanes(dialect: CpuDialect, fold: Fold, p: Parameters) -> int:
     return min(dialect.lanes(fold.dtype, p["unroll"]), 2 * dialect.vector_bytes)
+
+
+def _longest_run(lanes: int) -> int:
+    return min(lanes * DEPTH, LONGEST_RUN)
 
 
 def _joined(values: Sequence[Expr]) -> Expr:
@@ -85,19 +90,14 @@ def rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
     lanes, tasks = row_lanes(dialect, fold, p), OUTER * parts.count
     tasks = tasks if fold.has_results else choose(parts.count > 1, tasks, 0)
     k = Tasks(dialect, "rows", tasks, work(fold), lanes)
-    x, longest = k.buffer("x", fold.dtype), min(lanes * DEPTH, LONGEST_RUN)
+    x, longest = k.buffer("x", fold.dtype), _longest_run(lanes)
     row, part = k.split(k.task, k.size(parts.count))
     first_entry, last_entry, begin, count = parts.bounds(k, part)
     state, piece = Cells(k, fold.empty(k)), longest // STREAMS
+    take = partial(_take, k, fold, state)
     gap = k.let(div(count, longest) * piece)
     step = fold.strides.position
     gap = k.let(select(gap * fold.itemsize >= ROW_STREAM, gap * k.size(is_packed(fold, step)), 0))
-
-    def take(run: Run) -> None:
-        found = fold.sweep(k, fold.passes[0], run, {})
-        with k.when(_may_win(k, fold, run, found, state.get())):
-            found |= fold.sweep(k, fold.passes[1], run, found)
-            state.set(fold.merge(k, state.get(), fold.lift(k, run, found)))
 
     def pieces(first: Expr, at: Expr) -> Run:
         def walk(visit: Visit) -> None:
@@ -116,14 +116,15 @@ def rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
         length, zero = k.let(smaller(begin + count - at, longest)), const(0)
         # A stretch shorter than a vector is read from where that vector would start.
         before = k.let(larger(lanes - length, 0))
-        packed = Packed(k, fold, k.let(first - before * k.size(step)), step, longest)
+        origin, room = k.let(first - before * k.size(step)), k.array(fold.dtype, longest)
+        packed = Packed(k, fold, origin, step, is_packed(fold, step), room)
         with k.rarely(packed.is_copy):
             packed.gather(zero, zero, k.let(before + length))
-        following = k.let(first + k.size(_to_next_run(fold, longest)))
+        # Gathering asks for its own memory. A second series of requests would only disturb that.
+        following = k.let(before + k.size(_to_next_run(fold, longest) * is_packed(fold, step)))
 
         def prefetch(i: Expr) -> None:
-            for line in range(0, lanes, CACHE_LINE // fold.itemsize):
-                k.prefetch_far(x, following + (i + line) * k.size(step), 1)
+            k.prefetch_far(packed.elements, following + i, lanes)
 
         return _stretches(
             k, fold, packed.elements, [before], length, lambda offset: place + offset, prefetch
@@ -136,6 +137,37 @@ def rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
             take(stretch(start(k, fold, entry, row, at), at, in_slice(k, entry, at)))
     deliver(k, fold, parts, state.get(), row, part, const(0))
     return k
+
+
+def joined_rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
+    """Slices of many short rows, such as a narrow band. Each run packs several rows together."""
+    lanes = row_lanes(dialect, fold, p)
+    k = Tasks(dialect, "joined_rows", OUTER * parts.count, work(fold), lanes)
+    longest, (span, pitch) = _longest_run(lanes), last_batch_axis(fold)
+    outer, part = k.split(k.task, k.size(parts.count))
+    first_entry, last_entry, *_ = parts.bounds(k, part)
+    state, next_entry = Cells(k, fold.empty(k)), Cell(k, first_entry)
+    # A run shorter than a vector is read from where that vector would start.
+    room, front, zero = k.array(fold.dtype, longest + 2 * lanes), const(lanes), const(0)
+    with k.repeat_while(next_entry, last_entry) as entry:
+        left = smaller(last_entry - entry, k.size(span) - k.divide(entry, span)[1])
+        count, place = k.let(smaller(left, k.size(longest // N))), in_slice(k, entry, zero)
+        packed = Packed(k, fold, start(k, fold, entry, outer, zero), fold.strides.position, 0, room)
+        packed.gather_rows(front, count, pitch, N)
+        length = k.let(count * k.size(N))
+        run = _stretches(k, fold, packed.elements, [front], length, lambda offset: place + offset)
+        _take(k, fold, state, run)
+        next_entry.set(entry + count)
+    deliver(k, fold, parts, state.get(), outer, part, zero)
+    return k
+
+
+def _take(k: Tasks, fold: Fold, state: Cells, run: Run) -> None:
+    """Merge a run into the state of those before it."""
+    found = fold.sweep(k, fold.passes[0], run, {})
+    with k.when(_may_win(k, fold, run, found, state.get())):
+        found |= fold.sweep(k, fold.passes[1], run, found)
+        state.set(fold.merge(k, state.get(), fold.lift(k, run, found)))
 
 
 def _hopeful(k: Tasks, fold: Fold, run: Run, found: dict[te.Tensor, Expr]) -> State:
@@ -158,7 +190,7 @@ def many_rows(dialect: CpuDialect, fold: Fold, p: Parameters) -> Tasks:
     """A row from each stream at a time, in one vector. The last stream steps back to fit."""
     lanes, each = row_lanes(dialect, fold, p), ceil_div(OUTER, STREAMS)
     k = Tasks(dialect, "many_rows", each, work(fold), lanes)
-    n, longest = k.size(N), min(lanes // STREAMS * DEPTH, LONGEST_RUN)
+    n, longest = k.size(N), _longest_run(lanes // STREAMS)
     x, pitch = k.buffer("x", fold.dtype), k.size(fold.strides.outer)
     own_rows = (k.task + k.size(least(s * each, OUTER - each)) for s in range(STREAMS))
     firsts = [k.let(row * pitch) for row in own_rows]

@@ -43,6 +43,12 @@ def start(k: Tasks, fold: Fold, entry: Expr, outer: Expr, position: Expr) -> Exp
     return k.let(first + subentry * k.size(SUBENTRY_STRIDE))
 
 
+def last_batch_axis(fold: Fold) -> tuple[Size, Size]:
+    """Its length and its stride: so many entries in a row lie evenly apart."""
+    has_two = SUBENTRIES > 1
+    return choose(has_two, SUBENTRIES, BATCH), choose(has_two, SUBENTRY_STRIDE, fold.strides.entry)
+
+
 def in_slice(k: Tasks, entry: Expr, position: Expr) -> Expr:
     """A position in one batch entry, counted through them all."""
     return k.let(entry * k.size(N) + position)

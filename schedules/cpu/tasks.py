@@ -191,6 +191,10 @@ class Tasks(KernelBuilder):
         if ahead:
             self._prefetch(buffer, index, lanes, ahead, locality=3)
 
+    def prefetch_near(self, buffer: Buffer, index: Expr, lanes: int) -> None:
+        """Ask for `lanes` elements into the first-level cache."""
+        self._prefetch(buffer, index, lanes, 0, locality=3)
+
     def prefetch_far(self, buffer: Buffer, index: Expr, lanes: int) -> None:
         """Ask for `lanes` elements into the second-level cache, where they can wait for longer."""
         self._prefetch(buffer, index, lanes, 0, locality=2)
@@ -241,6 +245,9 @@ class Scratch:
 
     def __setitem__(self, index: Expr, value: Expr) -> None:
         self.memory[self.start + index] = value
+
+    def word(self, index: Expr) -> Expr:
+        return self.memory.word(self.start + index)
 
 
 class States:

@@ -135,6 +135,9 @@ def _of_views(data: _Data, library: Any, *, on_host: bool) -> Iterator[Case]:
             yield _along(label, spectra, op, axis, library, view)
         for label, view in _HOST_VIEWS.items() if on_host else ():
             yield _along(label, lambda view=view: view(spectra()), op, axis, library)
+    for op, axis in (("sum", 0), ("max", None)):
+        yield _along("three of four channels", data.of(4), op, axis, library, lambda x: x[:, :3])
+        yield _along("a band of 19", data.of(101), op, axis, library, lambda x: x[:, 40:59])
     if on_host:
         alternate = tuple(range(0, 22, 2))
         case = _along("", data.of(*[2] * 22), "sum", alternate, library, lambda x: x[0])

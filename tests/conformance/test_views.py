@@ -26,6 +26,10 @@ VIEWS = {
     "one colour": ((301, 307, 3), lambda x: x[..., 2], [1, 0, None]),
     "cropped colours": ((61, 907, 3), lambda x: x[1:, 7:], [(0, 1), 2, None]),
     "three of four colours": ((30_001, 4), lambda x: x[:, 1:], [1, 0, None]),
+    "a narrow band": ((2111, 50), lambda x: x[:, 7:26], [0, None]),
+    "every other of a few channels": ((9001, 17), lambda x: x[:, ::2], [0, None]),
+    "a few frames of a narrow band": ((5, 401, 30), lambda x: x[:, 1:, 19:], [0, (0, 2), None]),
+    "a patch of each frame": ((301, 60, 9), lambda x: x[:, 7:, 4:], [(1, 2), None]),
     "cropped cube": ((11, 71, 211), lambda x: x[1:, 2:, 3:], [2, 1, 0, (0, 1), (0, 2), None]),
     "broadcast rows": ((701,), lambda x: np.broadcast_to(x, (131, 701)), [1, 0, None]),
     "broadcast columns": ((701, 1), lambda x: np.broadcast_to(x, (701, 131)), [1, 0]),
@@ -36,9 +40,14 @@ VIEWS = {
 }
 BACKWARDS = {
     "reversed": ((301, 311), lambda x: x[::-1, ::-1], [1, 0, None]),
+    "colours reversed": ((151, 157, 3), lambda x: x[..., ::-1], [(0, 1), None]),
+    "a band from the last row": ((23_001, 5), lambda x: x[::-1, 2:], [0, None]),
     "mirrored": ((211, 512), lambda x: x[:, ::-1], [1, 0]),
     "mirrored and stepped": ((211, 1501), lambda x: x[:, ::-3], [1, 0, None]),
 }
+REPEATED_SLICES = [("broadcast rows", 1), ("broadcast columns", 0)]
+THREE_AXES = ["cropped cube", "a few frames of a narrow band", "a patch of each frame"]
+"""None of those merge, and a GPU's kernels reduce only two."""
 CALLS = [("sum", "float32"), ("argmax", "float32"), ("var", "float32"), ("argmin", "uint8")]
 
 
@@ -113,8 +122,27 @@ def test_nothing_is_copied(device, many_launches, name):
     for label, (shape, view, axes) in (VIEWS | (BACKWARDS if device.kind == "cpu" else {})).items():
         x = put(view(np.zeros(shape, np.float32)), device)
         for axis in axes_for(name, axes):
-            if (label, axis) != ("cropped cube", None) or device.kind == "cpu":
-                assert "convert" not in str(tk.explain(getattr(tk, name), x, axis)), (label, axis)
+            plan = tk.explain(getattr(tk, name), x, axis)
+            if (label, axis) in REPEATED_SLICES:  # one slice is read, and its result is copied
+                assert plan.bytes_moved <= 701 * 4 + (2 + 131) * 8, (label, axis)
+            elif device.kind == "cpu" or not (label in THREE_AXES and axis is None):
+                assert "convert" not in str(plan), (label, axis)
+
+
+@pytest.mark.parametrize(("label", "axis"), REPEATED_SLICES)
+def test_a_slice_that_a_view_repeats_is_reduced_once(device, label, axis):
+    shape, view, _ = VIEWS[label]
+    x = view(data.noise(shape, "float32"))
+    assert tk.explain(tk.sum, put(x, device), axis).flops <= 701 + 131
+    check(device, "minmax", x, axis)
+    out = put(np.zeros(131, np.float32), device)
+    tk.max(put(x, device), axis, out=out)
+    assert tk.asarray(out, "cpu").tolist() == x.max(axis).tolist()
+
+
+def test_slices_of_one_element_take_a_lane_each(device):
+    only_on(device, "cpu")
+    assert tk.explain(tk.sum, np.zeros((1001, 1), np.float32), 1).vector_width > 1
 
 
 def test_the_first_of_equal_extremes_counts_through_the_view(device):

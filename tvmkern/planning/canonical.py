@@ -51,7 +51,10 @@ def gathered(layout: Layout, axes: Sequence[int], **needs: bool) -> Layout:
     if as_lines(layout.compact(), axes, **needs):
         return layout.compact()
     kept = [axis for axis in layout.order if axis not in axes]
-    return Layout.dense(layout.shape, layout.dtype, [*kept, *sorted(axes)])
+    along = [axis for axis in layout.order if axis in axes]  # the quickest order to copy in
+    if not needs.get("batched"):
+        along.sort()
+    return Layout.dense(layout.shape, layout.dtype, kept + along)
 
 
 def reduced(layout: Layout, axes: Sequence[int], dtype: str, keepdims: bool = False) -> Layout:

@@ -16,7 +16,7 @@ from ..language.primitives import PRIMITIVES
 from ..runtime.layout import Layout, View
 from ..runtime.plan import RunModule
 from . import canonical
-from .maps import as_lines
+from .maps import as_lines, assign
 from .planner import NoRouteError, Planner
 from .strided import Strided, as_strided, dense, side_by_side
 
@@ -43,14 +43,33 @@ def plan(planner: Planner, node: Node, x: View, out: View | None) -> list[View]:
             and (found := _in_transposed(planner, node, x))
         ):
             return [found]
-    if x.layout.nbytes > SMALL_VIEW and {*node.primitive.combiners} <= {"least", "greatest"}:
+    is_extreme = {*node.primitive.combiners} <= {"least", "greatest"}
+    is_position = bool(node.primitive.position_of) and len(node.axes) == 1
+    if x.layout.nbytes > SMALL_VIEW and (is_extreme or is_position):
         x = _without_repeats(x, node.axes)
     check = node if node.is_checked else None
-    return reduce(planner, kernel, x, node.axes, out, check, **node.options)
+    distinct = _distinct_slices(x, node.axes) if x.layout.nbytes > SMALL_VIEW else x
+    if distinct.shape == x.shape:
+        return reduce(planner, kernel, x, node.axes, out, check, **node.options)
+    once = reduce(planner, kernel, distinct, node.axes, None, check, **node.options)
+    layouts = (canonical.reduced(x.layout, node.axes, y.dtype, keepdims=True) for y in once)
+    targets = [planner.output(layout, out, x) for layout in layouts]
+    return [assign(planner, *pair) for pair in zip(targets, once, strict=True)]
+
+
+def _distinct_slices(x: View, axes: Sequence[int]) -> View:
+    """Of the slices that a broadcast view repeats, one each."""
+    for axis, stride in enumerate(x.layout.strides):
+        if axis not in axes and not stride:
+            x = x.narrow(axis, 0, 1)
+    return x
 
 
 def _without_repeats(x: View, axes: Sequence[int]) -> View:
-    """An extreme needs only once what a broadcast or a sliding view repeats along the `axes`."""
+    """An extreme needs only once what a broadcast or a sliding view repeats along the `axes`.
+
+    So does its position along one axis, which is the first.
+    """
     shape, strides = [*x.shape], x.layout.strides
     by_stride: dict[int, int] = {}
     for axis in (axis for axis in axes if shape[axis] > 1):

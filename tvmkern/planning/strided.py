@@ -13,6 +13,8 @@ from .canonical import Lines
 
 _SHORT = 32
 """Fewer elements fill no vector, so a longer axis is the better one to go along, gaps or not."""
+_WORTH_JOINING = 256
+"""A CPU joins short rows that lie evenly apart, which pays if they have so many elements in all."""
 _SHUFFLED = 4
 """Dense rows up to this length are sorted into lanes by shuffles, which is quicker still."""
 LEAST_IN_LAUNCH = {"cpu": 1 << 16, "gpu": 1 << 22}
@@ -45,7 +47,7 @@ def side_by_side(problem: Strided) -> Strided:
     """For a CPU, rows too short for a vector as columns, so that a lane takes each row."""
     (batch, outer, n, inner), (pitch, step, _, *others) = problem.lines, problem.strides
     is_short = n < (_SHORT if ITEMSIZE[problem.source.dtype] <= 2 else _SHORT // 2)
-    is_shuffled = n <= _SHUFFLED and (pitch, step, batch) == (n, 1, 1)
+    is_shuffled = 1 < n <= _SHUFFLED and (pitch, step, batch) == (n, 1, 1)
     if inner > 1 or outer < 2 * _SHORT or not is_short or is_shuffled:
         return problem
     return problem._replace(lines=Lines(batch, 1, n, outer), strides=(0, step, pitch, *others))
@@ -65,11 +67,14 @@ def as_strided(x: View, axes: Sequence[int], *, ordered: bool) -> Strided | None
     *batch, n = _merged(along) or [_Axis()]
 
     inner = kept.pop() if kept and _is_better_for_vectors(kept[-1], n) else _Axis()
-    if batch and not ordered and n.length < _SHORT <= max(batch).length:
+    is_cpu = x.backend.kind == "cpu"
+    is_worth_joining = batch and n.length * batch[-1].length >= _WORTH_JOINING
+    is_joined = is_cpu and inner.length == 1 and is_worth_joining
+    if batch and not (ordered or is_joined) and n.length < _SHORT <= max(batch).length:
         n, batch[batch.index(max(batch))] = max(batch), n
     *looped, outer = kept or [_Axis()]
     launches = prod(axis.length for axis in looped)
-    least = LEAST_IN_LAUNCH["cpu" if x.backend.kind == "cpu" else "gpu"]
+    least = LEAST_IN_LAUNCH["cpu" if is_cpu else "gpu"]
     if len(batch) > 2 or (looped and x.layout.size < launches * least):
         return None
     entry, subentry, *_ = *batch, _Axis(), _Axis()
