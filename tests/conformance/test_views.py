@@ -140,6 +140,42 @@ def test_a_slice_that_a_view_repeats_is_reduced_once(device, label, axis):
     assert tk.asarray(out, "cpu").tolist() == x.max(axis).tolist()
 
 
+@pytest.mark.parametrize(
+    ("name", "dtype", "options"),
+    [
+        ("sum", "float32", {}),
+        ("sum", "uint8", {}),
+        ("var", "float32", {"ddof": 1}),
+        *(
+            pytest.param(*case, marks=pytest.mark.full)
+            for case in [
+                ("sum", "int64", {}),
+                ("nansum", "float32", {}),
+                ("count_nonzero", "float32", {}),
+                ("nanmean", "float32", {}),
+                ("nanstd", "float32", {"ddof": 2.5}),
+                ("stats", "uint8", {}),
+            ]
+        ),
+    ],
+)
+def test_what_a_broadcast_repeats_within_a_slice_is_read_once(device, name, dtype, options):
+    memory = data.noise((37, 1, 11), dtype)
+    if name.startswith("nan"):
+        memory[::3, :, 1::2] = memory[5] = np.nan
+    x = np.broadcast_to(memory, (3, 37, 131, 11))
+    for axis in (2, (0, 2), (2, 3), (0, 1), None):
+        if check(device, name, x, axis, **options):
+            plan = tk.explain(getattr(tk, name), put(x, device), axis, **options)
+            assert plan.flops < x.size / 10, axis
+
+
+def test_repeats_are_all_read_where_counting_them_would_round(device):
+    x = np.broadcast_to(np.float32([1, 2, 4]), (10_001, 3))
+    check(device, "var", x, None, ddof=x.size - 1)
+    check(device, "sum", np.broadcast_to(np.float16([0, 0.25]), (70_001, 2)), 0)
+
+
 def test_slices_of_one_element_take_a_lane_each(device):
     only_on(device, "cpu")
     assert tk.explain(tk.sum, np.zeros((1001, 1), np.float32), 1).vector_width > 1

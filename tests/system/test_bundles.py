@@ -123,6 +123,14 @@ def test_a_read_only_bundle_needs_only_numpy_and_no_home(sandbox, copy):
     assert contents(copy.folder) == before
 
 
+@pytest.mark.posix
+def test_a_bundle_with_no_product_still_sums_a_broadcast(guest):
+    def main():
+        print(*tk.sum(np.broadcast_to(np.uint8([1, 2]), (100_000, 2)), 0))
+
+    assert guest.call(main).split() == ["100000", "200000"]
+
+
 def test_the_bundle_comes_before_the_cache_which_fills_its_gaps(warm, copy):
     assert warm.call(programs.add) == str(copy.module.resolve())
     del copy.entries[KERNEL]

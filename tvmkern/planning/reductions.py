@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import KernelNotBuiltError
 from ..language.graph import Node
 from ..language.kernel import Kernel
 from ..language.primitives import PRIMITIVES
 from ..runtime.layout import Layout, View
 from ..runtime.plan import RunModule
-from . import canonical
-from .maps import as_lines, assign
+from . import canonical, repeats
+from .maps import as_lines, assign, pointwise
 from .planner import NoRouteError, Planner
 from .strided import Strided, as_strided, dense, side_by_side
 
@@ -43,42 +44,40 @@ def plan(planner: Planner, node: Node, x: View, out: View | None) -> list[View]:
             and (found := _in_transposed(planner, node, x))
         ):
             return [found]
-    is_extreme = {*node.primitive.combiners} <= {"least", "greatest"}
-    is_position = bool(node.primitive.position_of) and len(node.axes) == 1
-    if x.layout.nbytes > SMALL_VIEW and (is_extreme or is_position):
-        x = _without_repeats(x, node.axes)
-    check = node if node.is_checked else None
-    distinct = _distinct_slices(x, node.axes) if x.layout.nbytes > SMALL_VIEW else x
-    if distinct.shape == x.shape:
-        return reduce(planner, kernel, x, node.axes, out, check, **node.options)
-    once = reduce(planner, kernel, distinct, node.axes, None, check, **node.options)
+    if x.layout.nbytes > SMALL_VIEW and (found_once := _once_each(planner, kernel, node, x, out)):
+        return found_once
+    return reduce(planner, kernel, x, node.axes, out, _check(node), **node.options)
+
+
+def _check(node: Node) -> Node | None:
+    return node if node.is_checked else None
+
+
+def _once_each(
+    planner: Planner, kernel: Kernel, node: Node, x: View, out: View | None
+) -> list[View] | None:
+    """The results from only the distinct elements, if the view repeats some."""
+    view, options, times = repeats.distinct(node, x)
+    if view.shape == x.shape:
+        return None
+    has_every_slice = all(n == x.shape[a] for a, n in enumerate(view.shape) if a not in node.axes)
+    if has_every_slice and times == 1:
+        return reduce(planner, kernel, view, node.axes, out, _check(node), **options)
+    trial = planner.nested()
+    once = reduce(trial, kernel, view, node.axes, None, _check(node), **options)
     layouts = (canonical.reduced(x.layout, node.axes, y.dtype, keepdims=True) for y in once)
     targets = [planner.output(layout, out, x) for layout in layouts]
-    return [assign(planner, *pair) for pair in zip(targets, once, strict=True)]
-
-
-def _distinct_slices(x: View, axes: Sequence[int]) -> View:
-    """Of the slices that a broadcast view repeats, one each."""
-    for axis, stride in enumerate(x.layout.strides):
-        if axis not in axes and not stride:
-            x = x.narrow(axis, 0, 1)
-    return x
-
-
-def _without_repeats(x: View, axes: Sequence[int]) -> View:
-    """An extreme needs only once what a broadcast or a sliding view repeats along the `axes`.
-
-    So does its position along one axis, which is the first.
-    """
-    shape, strides = [*x.shape], x.layout.strides
-    by_stride: dict[int, int] = {}
-    for axis in (axis for axis in axes if shape[axis] > 1):
-        first = by_stride.setdefault(strides[axis], axis)
-        if not strides[axis]:
-            shape[axis] = 1
-        elif first != axis:
-            shape[first], shape[axis] = shape[first] + shape[axis] - 1, 1
-    return x if shape == [*x.shape] else x.seen_as(Layout.of(shape, strides, x.dtype))
+    for target, y in zip(targets, once, strict=True):
+        if times == 1:
+            assign(trial, target, y)
+            continue
+        factor = trial.constant(np.array(times).astype(y.dtype))
+        try:
+            pointwise(trial, Kernel("multiply", y.dtype, y.dtype), [y, factor], target)
+        except KernelNotBuiltError:  # a bundle may hold the sum alone
+            return None
+    planner.take_over(trial)
+    return targets
 
 
 def reduce(
