@@ -32,6 +32,10 @@ from .tasks import CpuDialect, States, Tasks
 
 ROW_STREAM = 1 << 14
 """The fewest bytes in each of a row's own streams. Shorter ones gain nothing."""
+_LONG_SWEEP = 1 << 24
+"""Fewer bytes may lie in the cache, where finding the streams' places only costs time."""
+_SWEPT_ROW = 256
+"""Shorter rows take longer to finish than to read."""
 
 
 def row_lanes(dialect: CpuDialect, fold: Fold, p: Parameters) -> int:
@@ -85,6 +89,19 @@ def _to_next_run(fold: Fold, longest: int) -> Formula:
     return choose(N * fold.itemsize < STREAMS * ROW_STREAM, row, longest * fold.strides.position)
 
 
+def _sweeps(dialect: CpuDialect, fold: Fold) -> Formula | None:
+    """Whether the rows lead through a long stretch of memory, with only small gaps."""
+    if not dialect.has_small_caches:  # the gain has been measured only on such a CPU
+        return None
+    count, pitch = (
+        choose(BATCH > 1, *each)
+        for each in zip(last_batch_axis(fold), (OUTER, fold.strides.outer), strict=True)
+    )
+    span = N * fold.strides.position
+    adjoin = (N >= _SWEPT_ROW) & (7 * span <= 8 * pitch) & (8 * pitch <= 9 * span)
+    return choose(adjoin, count, 1) * span * fold.itemsize > _LONG_SWEEP
+
+
 def rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
     """One row at a time. In a long one, each run takes a piece of every stream."""
     lanes, tasks = row_lanes(dialect, fold, p), OUTER * parts.count
@@ -119,7 +136,7 @@ def rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
         origin, room = k.let(first - before * k.size(step)), k.array(fold.dtype, longest)
         packed = Packed(k, fold, origin, step, is_packed(fold, step), room)
         with k.rarely(packed.is_copy):
-            packed.gather(zero, zero, k.let(before + length))
+            packed.gather(zero, zero, k.let(before + length), _sweeps(dialect, fold))
         # Gathering asks for its own memory. A second series of requests would only disturb that.
         following = k.let(before + k.size(_to_next_run(fold, longest) * is_packed(fold, step)))
 
