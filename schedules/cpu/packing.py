@@ -9,7 +9,6 @@ from ..builder.kernel import Buffer, Cell
 from ..builder.values import (
     Expr,
     const,
-    div,
     dtype_of,
     equal,
     larger,
@@ -21,15 +20,13 @@ from ..builder.values import (
     unsigned,
 )
 from ..forms.fold import Fold
-from .slices import STREAMS
-from .tasks import CACHE_LINE, Scratch, Tasks
+from . import sweeps
+from .tasks import Scratch, Tasks
 
 _GROUP = 8
 """Elements are gathered so many at a time."""
 _AHEAD, _SHUFFLED_AHEAD = 2048, 4096
 """The bytes that are asked for in advance: gaps aside, and for whole vectors gaps included."""
-_STREAM = 1 << 14
-"""The bytes in each of the streams that a sweep asks for."""
 _ROWS_AHEAD = 64
 """So many short rows are asked for in advance, since each may have a cache line of its own."""
 _SHUFFLED_STEPS = (1, -1, 2)
@@ -81,11 +78,8 @@ class Packed:
         address = k.let(select(self.is_copy, copy.word(const(0)), self._x.word(first)))
         self.elements = k.buffer_at(address, fold.dtype)
 
-    def gather(self, to: Expr, offset: Expr, count: Expr, sweeps: Formula | None = None) -> None:
-        """Copy `count` elements, the first of which lies `offset` from the first of all.
-
-        The caller `sweeps` if it will go on through every cache line for a long way after them.
-        """
+    def gather(self, to: Expr, offset: Expr, count: Expr, is_sweep: Formula | None = None) -> None:
+        """Copy `count` elements, the first of which lies `offset` from the first of all."""
         k, x, step, fold = self._k, self._x, self._step, self._fold
         first, done = k.let(self._first + offset), Cell(k, const(0))
         lanes = min(k.dialect.lanes(x.held, 2), k.vector)
@@ -97,7 +91,7 @@ class Packed:
                 with k.loop(0, done.get(), lanes) as i:
                     place = k.let(first + i * known)
                     if known > 0:
-                        self._prefetch(place, lanes * known, sweeps)
+                        self._prefetch(place, lanes * known, is_sweep)
                     self.elements[to + i] = native(k, fold, _stepped(x, place, known, lanes))
         whole = k.let(count & -_GROUP)
         with k.loop(done.get(), whole, _GROUP) as i:
@@ -109,18 +103,13 @@ class Packed:
         with k.loop(larger(whole, done.get()), count) as i:
             self.elements[to + i] = native(k, fold, x[first + i * step])
 
-    def _prefetch(self, place: Expr, count: int, sweeps: Formula | None) -> None:
-        """In a sweep, each line of a block asks for one of the next, whose streams take turns."""
+    def _prefetch(self, place: Expr, count: int, is_sweep: Formula | None) -> None:
         k, x = self._k, self._x
-        if sweeps is None:
+        if is_sweep is None:
             k.prefetch(x, place, count, _SHUFFLED_AHEAD)
             return
-        line, stream = (size // self._fold.itemsize for size in (CACHE_LINE, _STREAM))
-        block = STREAMS * stream
-        with k.when(nonzero(k.size(sweeps))):
-            for at in (place + offset for offset in range(0, count, line)):
-                depth, turn = k.split(div(at & (block - 1), line), STREAMS)
-                k.prefetch_far(x, (at & -block) + block + turn * stream + depth * line, 1)
+        with k.when(nonzero(k.size(is_sweep))):
+            sweeps.prefetch(k, x, place, count)
         with k.otherwise():
             k.prefetch(x, place, count, _SHUFFLED_AHEAD)
 

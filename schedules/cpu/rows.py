@@ -26,16 +26,13 @@ from ..builder.values import (
 from ..forms.fold import DEPTH, Fold, Parts, Run, State, Visit
 from ..forms.levels import LONGEST_RUN
 from ..parameters import Parameters
+from . import sweeps
 from .packing import Packed, is_packed
 from .slices import STREAMS, deliver, in_slice, last_batch_axis, start, work
 from .tasks import CpuDialect, States, Tasks
 
 ROW_STREAM = 1 << 14
 """The fewest bytes in each of a row's own streams. Shorter ones gain nothing."""
-_LONG_SWEEP = 1 << 24
-"""Fewer bytes may lie in the cache, where finding the streams' places only costs time."""
-_SWEPT_ROW = 256
-"""Shorter rows take longer to finish than to read."""
 
 
 def row_lanes(dialect: CpuDialect, fold: Fold, p: Parameters) -> int:
@@ -89,17 +86,12 @@ def _to_next_run(fold: Fold, longest: int) -> Formula:
     return choose(N * fold.itemsize < STREAMS * ROW_STREAM, row, longest * fold.strides.position)
 
 
-def _sweeps(dialect: CpuDialect, fold: Fold) -> Formula | None:
-    """Whether the rows lead through a long stretch of memory, with only small gaps."""
-    if not dialect.has_small_caches:  # the gain has been measured only on such a CPU
+def _is_sweep(dialect: CpuDialect, fold: Fold) -> Formula | None:
+    if not sweeps.gains(dialect):
         return None
-    count, pitch = (
-        choose(BATCH > 1, *each)
-        for each in zip(last_batch_axis(fold), (OUTER, fold.strides.outer), strict=True)
-    )
-    span = N * fold.strides.position
-    adjoin = (N >= _SWEPT_ROW) & (7 * span <= 8 * pitch) & (8 * pitch <= 9 * span)
-    return choose(adjoin, count, 1) * span * fold.itemsize > _LONG_SWEEP
+    pairs = zip(last_batch_axis(fold), (OUTER, fold.strides.outer), strict=True)
+    count, pitch = (choose(BATCH > 1, *each) for each in pairs)
+    return sweeps.is_sweep(fold.dtype, count, pitch, N, fold.strides.position)
 
 
 def rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
@@ -136,7 +128,7 @@ def rows(dialect: CpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Tasks:
         origin, room = k.let(first - before * k.size(step)), k.array(fold.dtype, longest)
         packed = Packed(k, fold, origin, step, is_packed(fold, step), room)
         with k.rarely(packed.is_copy):
-            packed.gather(zero, zero, k.let(before + length), _sweeps(dialect, fold))
+            packed.gather(zero, zero, k.let(before + length), _is_sweep(dialect, fold))
         # Gathering asks for its own memory. A second series of requests would only disturb that.
         following = k.let(before + k.size(_to_next_run(fold, longest) * is_packed(fold, step)))
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from tvm.s_tir import Schedule
 
-from ..builder.formula import INNER
+from ..builder.formula import INNER, most
 from ..builder.kernel import Route
 from ..builder.values import itemsize
+from ..cpu import sweeps
 from ..cpu.tasks import CACHE_LINE, CpuDialect
 from ..forms.fold import DEPTH
 from ..forms.stages import element_type, inputs, results, upstream
@@ -17,7 +18,7 @@ from . import problems
 from .fusion import fuse_lines, fuse_maps
 from .lanes import route
 from .nest import LANES, PREFETCH, ROWS_AHEAD, TAIL
-from .problems import Express
+from .problems import Express, Problem
 from .seal import Sealed
 from .stages import is_one
 
@@ -96,13 +97,28 @@ def line_routes(dialect: CpuDialect, express: Express, settings: Settings) -> li
     vector = min(map(dialect.lanes, dtypes), default=dialect.lanes("float32"))
     along, across = (min(vector * each["unroll"], _MOST_LANES) for each in (p, q))
     by_rows, by_columns = problems.rows(express, along), problems.columns(express, 1)
-    found = [route(dialect, by_rows, rows(by_rows.sealed, along, p))]
+    by_line = rows(by_rows.sealed, along, p)
+    found = [route(dialect, x, by_line) for x in (*_in_a_sweep(dialect, by_rows), by_rows)]
     covering = CACHE_LINE // min(map(itemsize, dtypes), default=4)
     if across < covering:  # such a strip would fetch each cache line of a mask several times
         wide = replace(by_columns, when=(4 * covering <= INNER) & by_columns.when)
         nearer = {**q, "rows_ahead": q["rows_ahead"] // 2}
         found.append(route(dialect, wide, columns(wide.sealed, covering, nearer)))
     return [*found, route(dialect, by_columns, columns(by_columns.sealed, across, q))]
+
+
+def _in_a_sweep(dialect: CpuDialect, problem: Problem) -> list[Problem]:
+    """It has a kernel of its own, since even a test for it costs short lines a sixth more time."""
+    swept = {
+        name: sweeps.is_sweep(
+            element_type(x), problem.shape(name)[0], problem.strided[name][0], problem.shortest_line
+        )
+        for x in problem.sealed.stages.inputs
+        if (name := x.op.name) in problem.strided and not is_one(x.shape[1])
+    }
+    if not (swept and sweeps.gains(dialect)):
+        return []
+    return [replace(problem, when=most(0, *swept.values()) & problem.when, swept=swept)]
 
 
 FAMILIES = {"elementwise": map_routes, "line": line_routes}

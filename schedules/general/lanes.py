@@ -16,11 +16,13 @@ from ..builder.values import (
     const,
     lanes_of,
     larger,
+    nonzero,
     ramp,
     shuffle,
     smaller,
     splat,
 )
+from ..cpu import sweeps
 from ..cpu.access import Access, first_lanes
 from ..cpu.tasks import CpuDialect, Tasks
 from .indices import slopes
@@ -45,6 +47,10 @@ def route(dialect: CpuDialect, problem: Problem, schedule: s_tir.Schedule) -> Ro
 
 class _Lanes(Lowering):
     k: Tasks
+
+    def __init__(self, k: Tasks, problem: Problem) -> None:
+        super().__init__(k, problem)
+        self._unread = {**problem.swept}
 
     def serial(self, loop: Loop, position: Position) -> None:
         """A loop over vectors is partitioned: the whole ones, without a mask, and then the rest."""
@@ -111,6 +117,14 @@ class _Lanes(Lowering):
     def flag(self, has_failed: Expr) -> None:
         with self.k.rarely(any_lane(has_failed)):
             self.k.flag()
+
+    def read(self, name: str, buffer: Buffer, address: Address, position: Position) -> Expr:
+        """The first loop that loads an input's whole vectors prefetches for all its passes."""
+        is_whole = isinstance(address.step, int) and address.step == 1 and not position.mask
+        if is_whole and name in self._unread:
+            with self.k.when(nonzero(self.k.size(self._unread.pop(name)))):
+                sweeps.prefetch(self.k, buffer, address.index, position.lanes)
+        return self.load(buffer, address, position)
 
     def load(self, buffer: Buffer, address: Address, position: Position) -> Expr:
         self._prefetch_below(buffer, address, position)

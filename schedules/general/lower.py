@@ -124,6 +124,10 @@ class Lowering(ABC):
     @abstractmethod
     def flag(self, has_failed: Expr) -> None: ...
 
+    def read(self, name: str, buffer: Buffer, address: Address, position: Position) -> Expr:
+        """A load from the input or the stage of that name."""
+        return self.load(buffer, address, position)
+
     def largest(self, count: Expr) -> Expr:
         """Of its lanes."""
         return count
@@ -346,7 +350,7 @@ class Lowering(ABC):
         if name in self._registers:
             return self._registers[name]
         address = self._address(name, load.indices, position)
-        return [self.load(buffer, address, position) for buffer in self._buffers(name) if buffer]
+        return [self.read(name, x, address, position) for x in self._buffers(name) if x]
 
     def _buffers(self, name: str) -> Iterator[Buffer | None]:
         """Where each of a stage's tensors is kept. A check is kept nowhere."""

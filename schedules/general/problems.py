@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import mul
 
-from tvm import te
+from tvm import ir, te
 
-from ..builder.formula import BATCH, INNER, Size, most
+from ..builder.formula import BATCH, INNER, Size, least, most
 from ..builder.values import itemsize
 from ..forms import pointwise
 from ..forms.fold import DEPTH
@@ -36,6 +36,8 @@ class Problem:
     """The sizes that `when` fixes."""
     has_any_strides: bool = True
     """Otherwise a stride along a vector is 0 or 1."""
+    swept: Mapping[str, Size] = field(default_factory=dict)
+    """For inputs that a CPU may read straight through a long stretch of memory, whether it does."""
 
     def shape(self, name: str) -> list[Size]:
         extents = [formula(extent, self.known) for extent in self.sealed.shapes[name]]
@@ -49,6 +51,13 @@ class Problem:
         shape = self.shape(name)
         dense = [reduce(mul, shape[axis + 1 :], 1) for axis in range(len(shape))]
         return self.strided.get(name, dense)
+
+    @property
+    def shortest_line(self) -> Size:
+        """Less than an input's if only a slice of that is read."""
+        extents = (shape[1] for shape in self.sealed.shapes.values())
+        lengths = {x.name: formula(x, {}) for x in extents if isinstance(x, ir.Var)}
+        return reduce(least, lengths.values())
 
     @property
     def traffic(self) -> Size:
