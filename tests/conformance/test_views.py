@@ -106,6 +106,13 @@ def test_swapped_bytes(device, many_launches, monkeypatch, name, dtype):
             check(device, name, x, axis)
 
 
+def test_stepped_and_swapped_rows_that_sweep_through_memory(device):
+    only_on(device, "cpu")
+    x = data.noise((4201, 1015), "float32")
+    for view in (x[:, ::2], x.astype(">f4")):
+        check(device, "sum", view, 1)
+
+
 def test_swapped_bytes_of_a_few_pieces_are_not_copied(device):
     only_on(device, "cpu")
     x = np.ones(pieces.CLEANED_BYTES // 2, ">f4")

@@ -76,3 +76,14 @@ def test_states_that_trade_places_and_one_that_is_only_a_result(cpu):
     for x, axis in layouts():
         for most in (0, 3, 40):
             check(cpu, traded, x, most, axis=axis)
+
+
+def test_lines_that_sweep_through_memory_give_the_bits_of_a_few(cpu):
+    @tk.kernel
+    def centroid(y, shift):
+        return (y * shift).sum() / y.sum()
+
+    x, shift = abs(sample((4201, 1015))), sample(1015)
+    found = centroid(x, shift)
+    np.testing.assert_allclose(found, x @ shift.astype(float) / x.sum(1, float), atol=1e-6)
+    assert found[-9:].tobytes() == centroid(x[-9:], shift).tobytes()
