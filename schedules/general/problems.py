@@ -55,7 +55,7 @@ class Problem:
     @property
     def shortest_line(self) -> Size:
         """Less than an input's if only a slice of that is read."""
-        extents = (shape[1] for shape in self.sealed.shapes.values())
+        extents = (shape[1] for shape in self.sealed.shapes.values() if len(shape) == RANK)
         lengths = {x.name: formula(x, {}) for x in extents if isinstance(x, ir.Var)}
         return reduce(least, lengths.values())
 
