@@ -54,7 +54,7 @@ def check_graph(build, backend, name, shapes, target=None, **tuned):
 def test_in_each_regime(build, backend, name):
     module = check_graph(build, backend, name, ROWS + COLUMNS)
     launches = [len(route["launches"]) for route in module.header["routes"]]
-    assert (launches == [1, 1]) == (name in ONE_KERNEL)
+    assert (set(launches) == {1}) == (name in ONE_KERNEL)
 
 
 @pytest.mark.full
