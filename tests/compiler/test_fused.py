@@ -54,7 +54,8 @@ def check_graph(build, backend, name, shapes, target=None, **tuned):
 def test_in_each_regime(build, backend, name):
     module = check_graph(build, backend, name, ROWS + COLUMNS)
     launches = [len(route["launches"]) for route in module.header["routes"]]
-    assert (set(launches) == {1}) == (name in ONE_KERNEL)
+    has_sweep = backend.targets[0].hardware == Target("cpu", "x86-64-v3")
+    assert (launches == ([1, 1, 1] if has_sweep else [1, 1])) == (name in ONE_KERNEL)
 
 
 @pytest.mark.full
