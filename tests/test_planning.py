@@ -132,6 +132,8 @@ def test_intermediates_stay_within_their_bound(function, axis, stage_by_stage):
 
 @pytest.mark.parametrize("function", [tk.mor_baseline, tk.imor_baseline, tk.rolling_ball_baseline])
 def test_slabs_change_no_result(function, stage_by_stage, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 2)  # many cores would take these arrays whole
+    monkeypatch.setattr(devices.resolve("cpu"), "units", 2)
     x = np.random.default_rng(0).random((5, 37, 43), np.float32)
     for image in (x, x.transpose(2, 0, 1), x[::-1, 3:]):
         for axis in range(3):
