@@ -53,13 +53,9 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
     fold = Fold(outputs)
 
     def by_rows(regime: str, when: Size) -> Route:
-        p = settings[regime]
-        width = vector_width(p["vector"], fold.dtype)
-        step = dialect.fit_threads(p["threads"]) * _unroll(p, width) * width
-        wanted = ceil_div(BATCH * N, ceil_div(UNITS * p["waves"], OUTER))
-        length = choose(8 * step >= BATCH * N, 8 * step, clamp(wanted, 2 * step, MAX_STEPS * step))
-        parts = Parts.about(length, step, MAX_STEPS)
-        return Route(regime, when, [rows(dialect, fold, p, parts), _merge(dialect, fold, parts)])
+        tile = RowTile(dialect, fold, settings[regime])
+        parts = tile.parts()
+        return Route(regime, when, [rows(tile, parts), _merge(dialect, fold, parts)])
 
     def by_columns(regime: str, when: Callable[[ColumnTile], Size]) -> Route:
         tile = ColumnTile(dialect, fold, settings[regime])
@@ -85,6 +81,7 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
         Route("staged rows", is_ragged, [_staged(dialect, fold, settings["staged rows"])]),
         by_rows("whole", are_rows & (OUTER < UNITS * 4)),
         by_rows("rows", are_rows),
+        by_rows("stepped rows", INNER.equals(1)),
         by_columns("channels", lambda tile: (INNER <= 16) & tile.aligned),
         by_columns("columns", lambda tile: tile.aligned),
         by_columns("unaligned", lambda tile: 1),
@@ -92,8 +89,9 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
     return [replace(route, when=SUBENTRIES.equals(1) & route.when) for route in found]
 
 
-def _unroll(p: Parameters, width: int) -> int:
-    return min(p["unroll"], DEPTH // width)
+def _shortest_part(fold: Fold) -> int:
+    """With it, the parts' states stay within a thirty-second of the input's size."""
+    return 32 * fold.state_bytes // fold.itemsize
 
 
 def _deliver(k: Workgroup, fold: Fold, parts: Parts, state: State, *at: Expr) -> None:
@@ -159,32 +157,62 @@ def _holding(values: Sequence[Expr]) -> list[Callable[[], Sequence[Expr]]]:
     return [lambda value=value: [value] for value in values]  # type: ignore[misc]
 
 
-def rows(dialect: GpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Workgroup:
-    """`span` threads share a part of a row, reading whole aligned vectors at any alignment."""
-    threads, width = dialect.fit_threads(p["threads"]), vector_width(p["vector"], fold.dtype)
-    unroll = _unroll(p, width)
-    depth = choose(OUTER < UNITS * 4, 1, p["depth"])
-    wanted = power_of_two(ceil_div(least(N, parts.chunk), width * unroll * depth))
-    span_size = clamp(wanted, least(power_of_two(ceil_div(N, width)), 2), threads)
-    tasks = ceil_div(OUTER, threads // span_size) * parts.count
+class RowTile:
+    """How a workgroup's threads cover its rows. A span of them shares a part of a row.
+
+    Where the rows are too few to occupy the others, `layers` spans take turns at batch entries.
+    """
+
+    def __init__(self, dialect: GpuDialect, fold: Fold, p: Parameters) -> None:
+        self.dialect, self.fold, self.p = dialect, fold, p
+        self.threads = dialect.fit_threads(p["threads"])
+        self.vector = vector_width(p["vector"], fold.dtype)
+        self.unroll = min(p["unroll"], DEPTH // self.vector)
+        spans = choose(BATCH > 1, self.threads // self.span(N), 1)
+        self._rows_of_a_batch = least(spans, power_of_two(OUTER))
+        self.layers = least(spans // self._rows_of_a_batch, power_of_two(BATCH))
+
+    def span(self, length: Size) -> Formula:
+        """How many threads share so many elements."""
+        depth = choose(OUTER < UNITS * 4, 1, self.p["depth"])
+        wanted = power_of_two(ceil_div(length, self.vector * self.unroll * depth))
+        return clamp(wanted, least(power_of_two(ceil_div(N, self.vector)), 2), self.threads)
+
+    def parts(self) -> Parts:
+        step, together = self.threads * self.unroll * self.vector, self._rows_of_a_batch
+        wanted = ceil_div(BATCH * N, ceil_div(UNITS * self.p["waves"], ceil_div(OUTER, together)))
+        floor = most(2 * step // together, _shortest_part(self.fold))
+        is_small = 8 * step >= together * BATCH * N
+        length = choose(is_small, 8 * step, clamp(wanted, floor, MAX_STEPS * step))
+        return Parts.about(length, step, MAX_STEPS * self.layers)
+
+
+def rows(tile: RowTile, parts: Parts) -> Workgroup:
+    """Reads whole aligned vectors at any alignment, or single elements at any step."""
+    fold, width, unroll = tile.fold, tile.vector, tile.unroll
+    span_size = tile.span(least(N, parts.chunk))
+    team = span_size * tile.layers
+    tasks = ceil_div(OUTER, tile.threads // team) * parts.count
     if not fold.has_results:
         tasks = choose(parts.count > 1, tasks, 0)
-    k = Workgroup(dialect, "rows", tasks, threads, width)
+    k = Workgroup(tile.dialect, "rows", tasks, tile.threads, width)
     vectors, x = Vectors(k, "x", fold.dtype, width), k.buffer("x", fold.dtype)
-    span, outer = k.small(span_size), k.size(OUTER)
+    span, outer, shift = k.small(span_size), k.size(OUTER), k.small(log2_up(span_size))
     block, part = k.divide(k.task, parts.count)
-    member, lane = k.divide(k.thread, span_size)
-    row = k.let(cast("int64", block) * k.size(threads // span_size) + member)
+    member, seat = k.divide(k.thread, team)
+    layer, lane = k.let(seat >> shift), k.let(seat & (span - 1))
+    row = k.let(cast("int64", block) * k.size(tile.threads // team) + member)
     first_entry, last_entry, begin, count = parts.bounds(k, part)
-    state = Cells(k, fold.empty(k))
-    with k.loop(first_entry, select(row < outer, last_entry, 0)) as entry:
+    state, step = Cells(k, fold.empty(k)), k.size(fold.strides.position) if width == 1 else 1
+    last_entry = select(row < outer, last_entry, 0)
+    with k.loop(first_entry + layer, last_entry, k.small(tile.layers)) as entry:
         first, origin = fold.strides.start(k, entry, row, begin), k.let(entry * k.size(N) + begin)
         cover = vectors.cover(first, k.let(cast("int32", count)))
         with k.loop(lane, cover.vectors, span * unroll) as at:
             # Loads past the end repeat the last vector, so that none waits behind a branch.
             places = [smaller(at + u * span, cover.vectors - 1) for u in range(unroll)]
-            packed = [vectors.fetch(cover.base + place) for place in places]
-            valid = k.let((cover.vectors - at + span - 1) >> k.small(log2_up(span_size)))
+            packed = [vectors.fetch(cover.base + place * step) for place in places]
+            valid = k.let((cover.vectors - at + span - 1) >> shift)
 
             def position(offset: Expr) -> Expr:
                 u, v = k.split(cast("int32", offset), width)
@@ -199,8 +227,8 @@ def rows(dialect: GpuDialect, fold: Fold, p: Parameters, parts: Parts) -> Workgr
                 state.set(
                     fold.merge(k, state.get(), fold.single(k, x[first + place], origin + place))
                 )
-    k.merge_span(state, span_size, fold.merge)
-    with k.when(both(equal(lane, 0), row < outer)):
+    k.merge_span(state, team, fold.merge)
+    with k.when(both(equal(seat, 0), row < outer)):
         _deliver(k, fold, parts, state.get(), row, part, const(0))
     return k
 
@@ -311,8 +339,7 @@ class ColumnTile:
     def parts(self) -> Parts:
         step = self.height * self.p["unroll"]
         wanted = ceil_div(BATCH * N, ceil_div(UNITS * self.p["waves"], OUTER * self.strips))
-        # The parts' states stay within a thirty-second of the input's size.
-        floor = most(2 * step, 32 * self.fold.state_bytes // self.fold.itemsize)
+        floor = most(2 * step, _shortest_part(self.fold))
         return Parts.about(most(least(wanted, MAX_STEPS * step), floor), self.height, MAX_STEPS)
 
 

@@ -67,7 +67,7 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
                 0, reduction.columns(reduction.ColumnTile(dialect, scan, _COLUMNS), parts)
             )
         elif access == "rows":
-            launches.insert(0, reduction.rows(dialect, scan, _ROWS, parts))
+            launches.insert(0, reduction.rows(reduction.RowTile(dialect, scan, _ROWS), parts))
         return Route(regime, when, launches)
 
     def marching(p: Parameters) -> Route:

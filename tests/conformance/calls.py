@@ -11,9 +11,10 @@ from . import cases, data
 from .layouts import LAYOUTS
 
 
-def _reduction(name, dtype, shape, axis):
+def _reduction(name, dtype, shape, axis, step=1):
     if "arg" not in name or not isinstance(axis, tuple):
-        yield (data.slices(shape, dtype, axis, 0.2 * name.startswith("nan")), axis), {}
+        x = data.slices(shape, dtype, axis, 0.2 * name.startswith("nan"))
+        yield (x if step == 1 else np.repeat(x, step, -1)[..., ::step], axis), {}
 
 
 def _scan(name, dtype, shape, axis):

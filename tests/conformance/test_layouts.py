@@ -116,7 +116,7 @@ def test_a_long_scan_in_place(device):
 
 
 def test_a_reduction_into_its_input(device):
-    for shape, axis in thinned(device, REDUCTIONS.regimes, 3):
+    for shape, axis, *_ in thinned(device, REDUCTIONS.regimes, 3):
         x = data.noise(shape, "float32")
         wanted, resident = reference.expected("sum", x, axis), put(x.copy(), device)
         out = resident.reshape(-1)[: wanted[0].value.size].reshape(wanted[0].value.shape)

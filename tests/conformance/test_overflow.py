@@ -27,7 +27,7 @@ def test_huge_values_in_every_regime(device, name, dtype):
     largest = needing(device, dtype)
     if is_emulated(device) and dtype == "float64" and name != "stats":
         pytest.skip("float32 stands for both on an emulated device")
-    for shape, axis in thinned(device, REDUCTIONS.regimes + REDUCTIONS.long[:5], 3):
+    for shape, axis, *_ in thinned(device, REDUCTIONS.regimes + REDUCTIONS.long[:5], 3):
         x = data.slices(shape, dtype, axis, 0.2 * name.startswith("nan")) / 16
         kept = x.sum(axis, keepdims=True).shape
         turn = (np.arange(np.prod(kept)).reshape(kept) + 1) % 4

@@ -69,7 +69,7 @@ def as_strided(x: View, axes: Sequence[int], *, ordered: bool) -> Strided | None
     inner = kept.pop() if kept and _is_better_for_vectors(kept[-1], n) else _Axis()
     is_cpu = x.backend.kind == "cpu"
     is_worth_joining = batch and n.length * batch[-1].length >= _WORTH_JOINING
-    is_joined = is_cpu and inner.length == 1 and is_worth_joining
+    is_joined = inner.length == 1 and (is_worth_joining or not is_cpu)
     if batch and not (ordered or is_joined) and n.length < _SHORT <= max(batch).length:
         n, batch[batch.index(max(batch))] = max(batch), n
     *looped, outer = kept or [_Axis()]
