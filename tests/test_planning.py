@@ -155,3 +155,13 @@ def test_many_cores_leave_a_fit_on_its_vectors(monkeypatch):
     assert {each.regime for each in fits} == {"interleaved"}
     assert all(8 <= each.launches[0].workers < 128 for each in fits)
     assert max(each.scratch_bytes for each in fits) < 64 << 20
+
+
+def test_many_cores_take_a_fit_in_slabs_that_keep_them_busy(monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 16)
+    monkeypatch.setattr(devices.resolve("cpu"), "units", 16)
+    x = np.zeros((4001, 1015), np.float32)
+    _, plan = dispatch.dry_run(definition_of(tk.asls_baseline), [x], {})
+    fits = [(run.launches, times) for run, times in plan.modules() if run.kernel.is_fused]
+    assert sum(times for _, times in fits) <= 3
+    assert sum(plan.scratch) + fits[0][0].scratch_bytes <= x.nbytes // 20 + (48 << 20)

@@ -24,8 +24,8 @@ from .planner import Planner
 
 BYTES_PER_THREAD = 1 << 20
 """Of each array in a CPU's slab: in the last cache, yet enough to pay for waking the thread."""
-_SLOW_KINDS, _MORE_FOR_SLOW_LINES = ("iterate", "recur", "rank"), 3 << 28
-"""A workgroup spends long on such a line, so a GPU idles at the end of each slab."""
+_SLOW_KINDS, _MORE_ON_A_GPU, _MORE_ON_A_CPU = ("iterate", "recur", "rank"), 3 << 28, 1 << 25
+"""Such a line takes long, so most threads idle at the end of each slab, and larger slabs pay."""
 _WIDEST_ITEM = 8
 _ALIGNED = 16
 _LENGTH_PER_HALO, _FEWEST_BANDS = 8, 4
@@ -107,16 +107,17 @@ def _slab_size(planner: Planner, whole: LaunchPlan, largest: View) -> int:
     # A slab may be copied in and out as well, so that it is dense.
     widest = max(*whole.scratch, largest.layout.nbytes)
     spare = spare_bytes(largest.layout.nbytes)
-    rows = (row for run, _ in whole.modules() for row in run.kernel.graph.rows)
-    if planner.backend.kind != "cpu" and any(row.kind in _SLOW_KINDS for row in rows):
-        spare += min(planner.backend.capacity // 16, _MORE_FOR_SLOW_LINES)
-    share = spare / (scratch + 2 * widest)
-    if planner.backend.kind == "cpu":
+    kernels = [run.kernel for run, _ in whole.modules()]
+    is_slow = any(row.kind in _SLOW_KINDS for kernel in kernels for row in kernel.graph.rows)
+    if planner.backend.kind != "cpu":
+        spare += min(planner.backend.capacity // 16, _MORE_ON_A_GPU) * is_slow
+        share = spare / (scratch + 2 * widest)
+    else:
         # A template's rounding may depend on the slabs, so then a thread setting must not cut them.
-        kernels = [run.kernel for run, _ in whole.modules() if run.kernel.family != "line"]
-        adds = any(each.adds for kernel in kernels for each in kernel.graph.primitives)
+        adds = any(x.adds for k in kernels if k.family != "line" for x in k.graph.primitives)
         threads = (os.cpu_count() or 1) if adds else planner.backend.units
-        share = min(share, threads * BYTES_PER_THREAD / widest)
+        spare += min(2 * threads * BYTES_PER_THREAD, _MORE_ON_A_CPU) * is_slow
+        share = min(spare / (scratch + 2 * widest), threads * BYTES_PER_THREAD / widest)
     return max(int(size * share), 1)
 
 
