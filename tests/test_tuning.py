@@ -235,6 +235,18 @@ def test_a_window_is_tuned_as_a_box_too(op):
         assert trial._captured(backend, kernel, chosen[kernel], load)
 
 
+@pytest.mark.parametrize(
+    ("op", "dtype", "forms"), [("histogram", "float32", 3), ("bincount", "uint8", 2)]
+)
+def test_counts_are_tuned_with_weights_and_edges_too(op, dtype, forms):
+    backend = devices.resolve("cpu")
+    chosen = candidates.kernels([op], [dtype], backend.targets[0])
+    assert [kernel.family for kernel in chosen] == ["histogram"] * forms
+    for kernel, origin in chosen.items():
+        for load in workloads.defaults(kernel, "cpu"):
+            assert trial._captured(backend, kernel, origin, load)
+
+
 def test_the_stages_of_lines_too_long_to_fuse_are_tuned():
     long, target = Workload((4, 100_000), -1), Target("cpu", "aarch64")
     (fused,) = candidates.kernels(["white_tophat"], ["float32"], target)

@@ -29,6 +29,8 @@ from .workgroup import GpuDialect, Workgroup
 
 _SLOTS = INNER * BINS
 _SIZE = OUTER * _SLOTS
+_FEWEST_COUNTERS = 8192
+"""A smaller table can win on few bins, but would leave a thousand to the far slower route."""
 
 Visit = Callable[[Workgroup, Words, Expr], None]
 """What a pass does with a bin's sum and one of its weights."""
@@ -41,7 +43,7 @@ def routes(dialect: GpuDialect, binning: Binning, settings: Settings) -> list[Ro
     clear.temporary("state", "int64", pairs)
 
     p = settings["whole"]
-    counters = min(p["counters"], dialect.shared_bytes // 4)
+    counters = min(max(p["counters"], _FEWEST_COUNTERS), dialect.shared_bytes // 4)
     private = [_Private(dialect, binning, sums, p, counters).adding()]
     scattered = [_scattered(dialect, binning, sums.pitch, settings["scattered"], sums.add)]
     if isinstance(sums, Floats):

@@ -13,7 +13,7 @@ from ..operations.operation import OPERATIONS
 from ..schedules import parameters
 from ..store.cache import Spec
 from ..store.targets import Target
-from .workloads import IMAGE, PLAIN, Origin, Workload, kernels_of, operation_for
+from .workloads import FORMS, IMAGE, PLAIN, Origin, Workload, kernels_of, operation_for
 
 DEFAULT_OPS = (
     "opening",
@@ -54,6 +54,10 @@ def kernels(
         for load in (PLAIN, *loads) if ours or not loads else loads:
             for kernel in kernels_of(origin, load, target.kind):
                 found.setdefault(kernel, operation_for(kernel, target.kind) or origin)
+        for form in (origin._replace(settings=(x,)) for x in FORMS.get(origin.op, ())):
+            for kernel in kernels_of(form, PLAIN, target.kind):
+                if kernel.family == "histogram":
+                    found.setdefault(kernel, form)
         boxes = kernels_of(origin, IMAGE, target.kind) if ours and not loads else []
         if [kernel.family for kernel in boxes] == ["box"]:
             found.setdefault(boxes[0], origin)

@@ -33,6 +33,9 @@ PLAIN = Workload((2, 2048), -1)
 """Its lines are not too long to be fused on any device."""
 IMAGE = Workload((256, 256), (0, 1), 7)
 """For a window along both axes, which is one box."""
+WITH_WEIGHTS, WITH_EDGES = "weights=True", "edges=True"
+FORMS = {"bincount": (WITH_WEIGHTS,), "histogram": (WITH_WEIGHTS, WITH_EDGES)}
+"""The settings with which an operation launches other kernels than its plain call does."""
 
 
 class Origin(NamedTuple):
@@ -53,6 +56,7 @@ class Origin(NamedTuple):
         assert definition is not None
         window = workload.window or named.WINDOW
         fitted = min(window, *np.take(workload.shape, np.atleast_1d(workload.axis)).tolist())
+        top = 1 if self.dtype in dtypes.FLOATS else 256
         offered: dict[str, Any] = {
             "axis": workload.axis,
             "window": window,
@@ -63,15 +67,20 @@ class Origin(NamedTuple):
             "q": 0.25,
             "minlength": 256,
             "bins": 256,
-            "range": (0, 1 if self.dtype in dtypes.FLOATS else 256),
+            "range": (0, top),
             "max_iter": _STEPS,
         }
         if "weights" in named.required(definition.function):
             offered["weights"] = np.full(window, 1 / window)
+        if WITH_EDGES in self.settings:
+            edges = np.linspace(0, 1, 257, dtype=np.float32) ** 2 * top
+            offered |= {"bins": edges, "range": None}
         options = {
             name: x for name, x in offered.items() if name in definition.signature.parameters
         }
         arrays = dict.fromkeys(definition.operands, ArrayType(workload.shape, self.dtype))
+        if WITH_WEIGHTS in self.settings:
+            arrays["weights"] = ArrayType(workload.shape, "float32")
         return definition.trace(arrays, options)
 
 
