@@ -1,5 +1,7 @@
 """Tracing, and the plans that are made from it: their cache, their memory and their slabs."""
 
+import threading
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,8 @@ from tvmkern.language.definition import ArrayType, Definition, Operand
 from tvmkern.language.graph import halo
 from tvmkern.operations.operation import definition_of, operation
 from tvmkern.planning import lines, slabs
-from tvmkern.runtime import devices
+from tvmkern.runtime import cpu, devices
+from tvmkern.runtime.cpu import threads
 
 
 def traced(function, shape=(50, 60), dtype="float32", **options):
@@ -131,9 +134,8 @@ def test_intermediates_stay_within_their_bound(function, axis, stage_by_stage):
 
 
 @pytest.mark.parametrize("function", [tk.mor_baseline, tk.imor_baseline, tk.rolling_ball_baseline])
-def test_slabs_change_no_result(function, stage_by_stage, monkeypatch):
-    monkeypatch.setattr("os.cpu_count", lambda: 2)  # many cores would take these arrays whole
-    monkeypatch.setattr(devices.resolve("cpu"), "units", 2)
+def test_slabs_change_no_result(function, stage_by_stage, cores, monkeypatch):
+    cores(2)  # many would take these arrays whole
     x = np.random.default_rng(0).random((5, 37, 43), np.float32)
     for image in (x, x.transpose(2, 0, 1), x[::-1, 3:]):
         for axis in range(3):
@@ -145,23 +147,69 @@ def test_slabs_change_no_result(function, stage_by_stage, monkeypatch):
                 np.testing.assert_allclose(function(image, 5, axis), whole, atol=1e-6)
 
 
-def test_many_cores_leave_a_fit_on_its_vectors(monkeypatch):
-    """Their scratch memory together would pass the bound, so some of them sit it out."""
-    monkeypatch.setattr("os.cpu_count", lambda: 128)
-    monkeypatch.setattr(devices.resolve("cpu"), "units", 128)
-    x = np.zeros((20_001, 1015), np.float32)
-    _, plan = dispatch.dry_run(definition_of(tk.asls_baseline), [x], {})
+@pytest.fixture
+def cores(monkeypatch):
+    def pretend(count):
+        monkeypatch.setattr("os.cpu_count", lambda: count)
+        monkeypatch.setattr(devices.resolve("cpu"), "units", count)
+        monkeypatch.setattr(plan_cache, "plans", {})
+
+    return pretend
+
+
+@pytest.mark.parametrize(("count", "length"), [(128, 1015), (128, 6007), (16, 1015), (16, 3001)])
+def test_many_cores_leave_a_fit_on_its_vectors(cores, count, length):
+    """Their scratch memory together would pass the bound, so some of 128 sit it out."""
+    cores(count)
+    x = np.zeros((20_160, length), np.float32)
+    plan = plan_of(tk.asls_baseline, x)
     fits = [run.launches for run, _ in plan.modules() if run.kernel.is_fused]
     assert {each.regime for each in fits} == {"interleaved"}
-    assert all(8 <= each.launches[0].workers < 128 for each in fits)
-    assert max(each.scratch_bytes for each in fits) < 64 << 20
+    busy = [max(plan.workers, each.launches[0].workers) for each in fits]
+    assert all(8 <= each < 128 for each in busy)
+    own = plan.workers * max(each.scratch_bytes for each in fits)
+    assert own < 64 << 20 and sum(plan.scratch) + own < x.nbytes // 20 + (64 << 20)
 
 
-def test_many_cores_take_a_fit_in_slabs_that_keep_them_busy(monkeypatch):
-    monkeypatch.setattr("os.cpu_count", lambda: 16)
-    monkeypatch.setattr(devices.resolve("cpu"), "units", 16)
-    x = np.zeros((4001, 1015), np.float32)
-    _, plan = dispatch.dry_run(definition_of(tk.asls_baseline), [x], {})
-    fits = [(run.launches, times) for run, times in plan.modules() if run.kernel.is_fused]
-    assert sum(times for _, times in fits) <= 3
-    assert sum(plan.scratch) + fits[0][0].scratch_bytes <= x.nbytes // 20 + (48 << 20)
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((1091, 517), 1), ((517, 1091), 0), ((3, 401, 517), 2), ((41, 517, 29), 1)]
+)
+def test_threads_that_take_slabs_of_their_own_give_one_threads_bits(cores, shape, axis):
+    x = np.random.default_rng(0).random(shape, np.float32)
+    cores(1)
+    alone = tk.asls_baseline(x, axis)
+    cores(3)
+    assert plan_of(tk.asls_baseline, x, axis).workers == 3
+    assert tk.explain(tk.asls_baseline, x, axis).workgroup_size == 3
+    assert np.array_equal(tk.asls_baseline(x, axis), alone)
+    assert np.array_equal(tk.asls_baseline(x, axis, out=x), alone)
+
+
+@pytest.mark.parametrize("row", [0, 700, 1090])
+def test_a_nan_in_any_threads_slab_is_found(cores, row):
+    cores(3)
+    x = np.ones((1091, 517), np.float32)
+    x[row, 9] = np.nan
+    with pytest.raises(ValueError, match=rf"nan at index \({row}, 9\)"):
+        tk.asls_baseline(x)
+
+
+def test_an_error_in_a_helpers_slab_reaches_the_caller(cores, monkeypatch):
+    cores(3)
+    x = np.ones((1120, 517), np.float32)
+    (only,) = plan_of(tk.asls_baseline, x).steps
+    assert only.action.workers == 3
+
+    def on_helpers(function, arguments, tasks, workers):
+        helper = threading.Thread(target=function, args=(arguments, 0, tasks, 1))
+        helper.start()
+        helper.join()
+
+    def exhausted():
+        raise MemoryError
+
+    monkeypatch.setattr(threads, "share", on_helpers)
+    monkeypatch.setattr(cpu, "_new_workspace", exhausted)
+    devices.resolve("cpu")._idle.clear()
+    with pytest.raises(MemoryError):
+        tk.asls_baseline(x)

@@ -109,7 +109,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
         device=device,
         module=str(path),
         passes=sum(times * len(run.launches.launches) for run, times in runs),
-        workgroup_size=entry["threads"] * launch.workers,
+        workgroup_size=entry["threads"] * max(launch.workers, plan.workers),
         vector_width=entry["vector"],
         flops=sum(times * _flops(run) for run, times in runs),
         bytes_moved=sum(times * sum(map(_bytes, run.layouts)) for run, times in runs),

@@ -107,6 +107,8 @@ class Planner:
         """Whether a step may fail because the data is not as guessed, and the call start again."""
         self.line_axis: int | None = None
         """For a user's kernel, which is fused as a whole, that of its lines from the end."""
+        self.is_alone = False
+        """Whether its launches are for one thread of a CPU."""
         self._given: list[View] = []
         self._inputs: list[View] = []
         self._steps: list[Pending] = []
@@ -116,6 +118,7 @@ class Planner:
         """For the body of a loop, or for steps that may not be wanted."""
         planner = Planner(self.modules)
         planner._addresses, planner.line_axis = self._addresses, self.line_axis
+        planner.is_alone = self.is_alone
         return planner
 
     # Memory
@@ -165,6 +168,8 @@ class Planner:
     def prepare(
         self, kernel: Kernel, operands: Sequence[View], strides: Strides = (), **symbols: float
     ) -> RunModule:
+        if self.is_alone:
+            symbols["units"] = 1
         launches = self.modules.launches(kernel, operands, strides, symbols)
         return RunModule(kernel, launches, tuple(view.layout for view in operands))
 

@@ -14,7 +14,7 @@ from itertools import product
 from typing import NamedTuple
 
 from ..language.graph import Value, halo, nodes_of
-from ..runtime.layout import View
+from ..runtime.layout import Layout, View
 from ..runtime.plan import ForEachSlab, LaunchPlan
 from . import graphs, views
 from .graphs import Views
@@ -24,10 +24,14 @@ from .planner import Planner
 
 BYTES_PER_THREAD = 1 << 20
 """Of each array in a CPU's slab: in the last cache, yet enough to pay for waking the thread."""
-_SLOW_KINDS, _MORE_ON_A_GPU, _MORE_ON_A_CPU = ("iterate", "recur", "rank"), 3 << 28, 1 << 25
-"""Such a line takes long, so most threads idle at the end of each slab, and larger slabs pay."""
+_SLOW_KINDS, _MORE_FOR_SLOW_LINES = ("iterate", "recur", "rank"), 3 << 28
+"""A workgroup spends long on such a line, so a GPU idles at the end of each slab."""
+_MORE_FOR_A_FIT, _MANY_THREADS = 5 << 23, 16
+"""On a CPU, it leaves about so many threads room for slabs of their own."""
 _WIDEST_ITEM = 8
-_ALIGNED = 16
+_ALIGNED, _CACHE_LINE = 16, 64
+_FEWEST_LINES, _LEAST_OWN = 32, 1 << 16
+"""A thread's own slab needs so many lines to fill its vectors, and elements to outlast Python."""
 _LENGTH_PER_HALO, _FEWEST_BANDS = 8, 4
 """With less of either, halos and copies cost more than the cache saves."""
 
@@ -68,13 +72,16 @@ def plan(planner: Planner, outputs: Sequence[Value], known: Views, outs: Views) 
     # Slabs keep an input in the cache between kernels. A lone one needs them only to save memory.
     is_light = len(kinds) < 2 and sum(uncut.scratch) <= BYTES_PER_THREAD
     size = largest.layout.size if is_light else _slab_size(planner, uncut, largest)
+    workers, size = _side_by_side(planner, outputs, known, uncut, largest) or (1, size)
     if not (cuts := _cuts(planner, outputs, known, largest, size)):
         return graphs.plan(planner, outputs, known, outs)
+    if workers > 1:
+        cuts = {axis: _apart(spans) for axis, spans in cuts.items()}
 
     layouts = [view.layout.compact() for view in whole]
     results = [planner.output(*each) for each in zip(layouts, map(outs.get, outputs), strict=True)]
     for slabs in _alike(cuts, [*known.values()], results):
-        _plan_slabs(planner, outputs, known, results, slabs)
+        _plan_slabs(planner, outputs, known, results, slabs, min(workers, len(slabs)))
     return results
 
 
@@ -101,24 +108,71 @@ def _laid_along(planner: Planner, outputs: Sequence[Value], known: Views) -> Vie
 
 def _slab_size(planner: Planner, whole: LaunchPlan, largest: View) -> int:
     """How many of the largest input's elements a slab may have."""
-    size, scratch = largest.layout.size, sum(whole.scratch)
-    if not scratch:
+    size, is_cpu = largest.layout.size, planner.backend.kind == "cpu"
+    if not sum(whole.scratch):
         return size
-    # A slab may be copied in and out as well, so that it is dense.
-    widest = max(*whole.scratch, largest.layout.nbytes)
     spare = spare_bytes(largest.layout.nbytes)
-    kernels = [run.kernel for run, _ in whole.modules()]
-    is_slow = any(row.kind in _SLOW_KINDS for kernel in kernels for row in kernel.graph.rows)
-    if planner.backend.kind != "cpu":
-        spare += min(planner.backend.capacity // 16, _MORE_ON_A_GPU) * is_slow
-        share = spare / (scratch + 2 * widest)
-    else:
-        # A template's rounding may depend on the slabs, so then a thread setting must not cut them.
-        adds = any(x.adds for k in kernels if k.family != "line" for x in k.graph.primitives)
-        threads = (os.cpu_count() or 1) if adds else planner.backend.units
-        spare += min(2 * threads * BYTES_PER_THREAD, _MORE_ON_A_CPU) * is_slow
-        share = min(spare / (scratch + 2 * widest), threads * BYTES_PER_THREAD / widest)
+    if not is_cpu and _has(whole, *_SLOW_KINDS):
+        spare += min(planner.backend.capacity // 16, _MORE_FOR_SLOW_LINES)
+    share = spare / _needed_bytes(whole, largest)
+    if is_cpu:
+        threads = (os.cpu_count() or 1) if _rounds_by_slab(whole) else planner.backend.units
+        share = min(share, threads * BYTES_PER_THREAD / _widest(whole, largest))
     return max(int(size * share), 1)
+
+
+def _widest(whole: LaunchPlan, largest: View) -> int:
+    return max(*whole.scratch, largest.layout.nbytes)
+
+
+def _needed_bytes(whole: LaunchPlan, largest: View) -> int:
+    """By all the slabs together. Each may be copied in and out as well, so that it is dense."""
+    return sum(whole.scratch) + 2 * _widest(whole, largest)
+
+
+def _has(whole: LaunchPlan, *kinds: str) -> bool:
+    return any(row.kind in kinds for run, _ in whole.modules() for row in run.kernel.graph.rows)
+
+
+def _rounds_by_slab(whole: LaunchPlan) -> bool:
+    """A template's rounding may depend on the slabs, so then a thread setting must not cut them."""
+    kernels = [run.kernel for run, _ in whole.modules() if run.kernel.family != "line"]
+    return any(each.adds for kernel in kernels for each in kernel.graph.primitives)
+
+
+def _side_by_side(
+    planner: Planner, outputs: Sequence[Value], known: Views, whole: LaunchPlan, largest: View
+) -> tuple[int, int] | None:
+    """For a fit on a CPU, how many threads take slabs of their own, and of how many elements.
+
+    The threads are then woken once. Waking sixteen for each slab's check and conversions would take
+    as long as the fit itself.
+    """
+    is_fit = planner.backend.kind == "cpu" and whole.scratch and _has(whole, "iterate")
+    if not is_fit or planner.is_alone or _rounds_by_slab(whole):
+        return None
+    lengths = enumerate(largest.shape, -len(largest.shape))
+    line = math.prod(n for axis, n in lengths if halo(outputs, axis, known) != 0)
+    own, size, units = (
+        max(_FEWEST_LINES * line, _LEAST_OWN),
+        largest.layout.size,
+        planner.backend.units,
+    )
+    within_kernels = max(
+        run.launches.scratch_bytes // max(each.workers for each in run.launches.launches)
+        for run, _ in whole.modules()
+    )
+    needed = _needed_bytes(whole, largest) * own // size + within_kernels
+    affordable = (spare_bytes(largest.layout.nbytes) + _MORE_FOR_A_FIT) // needed
+    workers = min(units, size // own, affordable)
+    return (workers, own) if workers > max(min(units, _MANY_THREADS) * 2 // 3, 1) else None
+
+
+def _apart(spans: list[_Span]) -> list[_Span]:
+    """Without the last one's step back, where two threads would write to the same place."""
+    *others, last = spans
+    start = others[-1].start + others[-1].length if others else 0
+    return [*others, last._replace(start=start, length=last.start + last.length - start)]
 
 
 def _cuts(planner: Planner, outputs: Sequence[Value], known: Views, x: View, most: int) -> Cuts:
@@ -198,8 +252,10 @@ def _plan_slabs(
     known: Views,
     results: Sequence[View],
     slabs: Sequence[tuple[_Slab, list[View]]],
+    workers: int,
 ) -> None:
     (slab, parts), inner = slabs[0], planner.nested()
+    inner.is_alone |= workers > 1
     given = [inner.given(view, is_input=i < len(known)) for i, view in enumerate(parts)]
     inputs, targets = given[: len(known)], given[len(known) :]
     # An input with gaps is copied once, and not by every kernel that reads it.
@@ -211,13 +267,14 @@ def _plan_slabs(
     else:
         graphs.plan_into(inner, outputs, sources, targets)
     body = inner.finish()
-    scratch = planner.scratch_for(body)
+    steps = [size + -size % _CACHE_LINE if workers > 1 else size for size in body.scratch]
+    scratch = [planner.empty(Layout.dense((workers * step,), "uint8")) for step in steps]
     offsets = [
         [moved.address - first.address for moved, first in zip(each, parts, strict=True)]
         + [0] * len(scratch)
         for _, each in slabs
     ]
-    planner.add(ForEachSlab(body, offsets), [*parts, *scratch])
+    planner.add(ForEachSlab(body, offsets, workers, [0] * len(parts) + steps), [*parts, *scratch])
 
 
 def _dense(planner: Planner, view: View) -> View:

@@ -56,6 +56,10 @@ class ForEachSlab(NamedTuple):
     body: LaunchPlan
     offsets: Sequence[Sequence[int]]
     """For each piece, how many bytes along each operand has moved."""
+    workers: int = 1
+    """So many of a CPU's threads take whole pieces, if the body's launches are for one thread."""
+    worker_steps: Sequence[int] = ()
+    """How many bytes apart their operands lie: each has scratch memory of its own."""
 
 
 class Iterate(NamedTuple):
@@ -104,6 +108,11 @@ class LaunchPlan(NamedTuple):
                 yield from ((run, times * count) for run, count in action.body.modules())
 
     @property
+    def workers(self) -> int:
+        """The most threads that take slabs side by side."""
+        return max((x.workers for x, _ in self.steps if isinstance(x, ForEachSlab)), default=1)
+
+    @property
     def constant_bytes(self) -> int:
         inner = (each.body for each, _ in self.steps if isinstance(each, ForEachSlab | Iterate))
         return sum(x.nbytes for x in self.constants) + sum(x.constant_bytes for x in inner)
@@ -133,7 +142,7 @@ def _bound(action: Action, context: Context) -> Runner:
     if isinstance(action, RunModule):
         return _module_runner(action, context)
     if isinstance(action, ForEachSlab):
-        return _slab_runner(action, context)
+        return (_side_by_side_runner if action.workers > 1 else _slab_runner)(action, context)
     if isinstance(action, CheckTotal):
         return _total_runner(action, context.backend)
     return _iteration_runner(action, context)
@@ -189,6 +198,33 @@ def _slab_runner(loop: ForEachSlab, context: Context) -> Runner:
             if failed := body([*map(int.__add__, addresses, offsets)], stream):
                 return failed
         return None
+
+    return run
+
+
+def _side_by_side_runner(loop: ForEachSlab, context: Context) -> Runner:
+    from .cpu import threads  # importing the package loads no backend
+
+    body = loop.body.bind(context)
+
+    def run(addresses: list[int], stream: int) -> Any:
+        failures: list[Any] = []
+
+        def take(_: bytes, first: int, last: int, worker: int) -> None:
+            own = [x + worker * step for x, step in zip(addresses, loop.worker_steps, strict=True)]
+            try:
+                for offsets in loop.offsets[first:last]:
+                    if failures:
+                        return
+                    if failed := body([*map(int.__add__, own, offsets)], stream):
+                        failures.append(failed)
+            except BaseException as error:
+                failures.insert(0, error)
+
+        threads.share(take, b"", len(loop.offsets), loop.workers)
+        if failures and isinstance(failures[0], BaseException):
+            raise failures[0]
+        return failures[0] if failures else None
 
     return run
 
