@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 import tvmkern as tk
 from tvmkern import plan_cache
 from tvmkern.interop.pieces import overlap
-from tvmkern.runtime import context, cuda, devices
+from tvmkern.runtime import context, cuda, devices, staging
 
 from .simulated_cuda import Library
 
@@ -54,7 +54,7 @@ def test_side_streams_share_a_staging_buffer_for_each_direction(card, monkeypatc
     backend, found = devices.resolve("cuda"), {}
     del backend.current_stream
     monkeypatch.setenv("TVMKERN_NUM_THREADS", "3")
-    x = np.random.default_rng(0).integers(0, 256, (7, (1 << 24) + 1), np.uint8)
+    x = np.random.default_rng(0).integers(0, 256, (7, staging.HALF_BYTES + 1), np.uint8)
 
     def there_and_back(row):
         found[row] = backend.current_stream(), tk.asarray(x[row], "cuda").numpy()

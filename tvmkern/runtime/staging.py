@@ -17,10 +17,11 @@ from .backend import side_stream
 from .cpu import threads
 from .layout import address_of
 
-HALF_BYTES = 1 << 24
+HALF_BYTES = 1 << 25
+"""With less, waking the threads for each piece takes as long as their copying."""
 _LEAST_PIECE, _FEWEST_PIECES = 1 << 22, 8
 """Nothing overlaps the first piece and the last, so a smaller copy has smaller pieces."""
-_LEAST_SHARE, MOST_THREADS = 1 << 20, 8
+_LEAST_SHARE, MOST_THREADS = 1 << 20, 16
 _LEAST_TOUCHED = 1 << 22
 
 
