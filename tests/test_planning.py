@@ -157,7 +157,7 @@ def cores(monkeypatch):
     return pretend
 
 
-@pytest.mark.parametrize(("count", "length"), [(128, 1015), (128, 6007), (16, 1015), (16, 3001)])
+@pytest.mark.parametrize(("count", "length"), [(128, 1015), (128, 4501), (16, 1015), (16, 3001)])
 def test_many_cores_leave_a_fit_on_its_vectors(cores, count, length):
     """Their scratch memory together would pass the bound, so some of 128 sit it out."""
     cores(count)
