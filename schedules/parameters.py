@@ -79,6 +79,7 @@ _GPU: Mapping[str, Space] = {
         "staged rows": _GPU_STAGED,
         "whole": _GPU_ROWS,
         "rows": _GPU_ROWS,
+        "batched rows": _GPU_ROWS,
         "stepped rows": {**_GPU_ROWS, "vector": (1,), "unroll": (8, 4, 16)},
         "channels": _GPU_COLUMNS,
         "columns": _GPU_COLUMNS,

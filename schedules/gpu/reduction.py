@@ -52,8 +52,8 @@ SHORT = 4
 def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings) -> list[Route]:
     fold = Fold(outputs)
 
-    def by_rows(regime: str, when: Size) -> Route:
-        tile = RowTile(dialect, fold, settings[regime])
+    def by_rows(regime: str, when: Size, *, is_layered: bool = False) -> Route:
+        tile = RowTile(dialect, fold, settings[regime], is_layered=is_layered)
         parts = tile.parts()
         return Route(regime, when, [rows(tile, parts), _merge(dialect, fold, parts)])
 
@@ -79,9 +79,10 @@ def routes(dialect: GpuDialect, outputs: Sequence[te.Tensor], settings: Settings
             [_direct(dialect, fold, settings["direct"])],
         ),
         Route("staged rows", is_ragged, [_staged(dialect, fold, settings["staged rows"])]),
+        by_rows("batched rows", are_rows & (BATCH > 1), is_layered=True),
         by_rows("whole", are_rows & (OUTER < UNITS * 4)),
         by_rows("rows", are_rows),
-        by_rows("stepped rows", INNER.equals(1)),
+        by_rows("stepped rows", INNER.equals(1), is_layered=True),
         by_columns("channels", lambda tile: (INNER <= 16) & tile.aligned),
         by_columns("columns", lambda tile: tile.aligned),
         by_columns("unaligned", lambda tile: 1),
@@ -161,16 +162,20 @@ class RowTile:
     """How a workgroup's threads cover its rows. A span of them shares a part of a row.
 
     Where the rows are too few to occupy the others, `layers` spans take turns at batch entries.
+    That makes a sum of rows up to 9% slower, so those with no batch have a kernel without it.
     """
 
-    def __init__(self, dialect: GpuDialect, fold: Fold, p: Parameters) -> None:
-        self.dialect, self.fold, self.p = dialect, fold, p
+    def __init__(
+        self, dialect: GpuDialect, fold: Fold, p: Parameters, *, is_layered: bool = False
+    ) -> None:
+        self.dialect, self.fold, self.p, self.is_layered = dialect, fold, p, is_layered
         self.threads = dialect.fit_threads(p["threads"])
         self.vector = vector_width(p["vector"], fold.dtype)
         self.unroll = min(p["unroll"], DEPTH // self.vector)
         spans = choose(BATCH > 1, self.threads // self.span(N), 1)
         self._rows_of_a_batch = least(spans, power_of_two(OUTER))
-        self.layers = least(spans // self._rows_of_a_batch, power_of_two(BATCH))
+        layers = least(spans // self._rows_of_a_batch, power_of_two(BATCH))
+        self.layers: Size = layers if is_layered else 1
 
     def span(self, length: Size) -> Formula:
         """How many threads share so many elements."""
@@ -191,28 +196,29 @@ def rows(tile: RowTile, parts: Parts) -> Workgroup:
     """Reads whole aligned vectors at any alignment, or single elements at any step."""
     fold, width, unroll = tile.fold, tile.vector, tile.unroll
     span_size = tile.span(least(N, parts.chunk))
-    team = span_size * tile.layers
+    team = span_size * tile.layers if tile.is_layered else span_size
     tasks = ceil_div(OUTER, tile.threads // team) * parts.count
     if not fold.has_results:
         tasks = choose(parts.count > 1, tasks, 0)
     k = Workgroup(tile.dialect, "rows", tasks, tile.threads, width)
     vectors, x = Vectors(k, "x", fold.dtype, width), k.buffer("x", fold.dtype)
-    span, outer, shift = k.small(span_size), k.size(OUTER), k.small(log2_up(span_size))
+    span, outer, shift = k.small(span_size), k.size(OUTER), log2_up(span_size)
     block, part = k.divide(k.task, parts.count)
     member, seat = k.divide(k.thread, team)
-    layer, lane = k.let(seat >> shift), k.let(seat & (span - 1))
+    lane = k.let(seat & (span - 1)) if tile.is_layered else seat
     row = k.let(cast("int64", block) * k.size(tile.threads // team) + member)
     first_entry, last_entry, begin, count = parts.bounds(k, part)
     state, step = Cells(k, fold.empty(k)), k.size(fold.strides.position) if width == 1 else 1
     last_entry = select(row < outer, last_entry, 0)
-    with k.loop(first_entry + layer, last_entry, k.small(tile.layers)) as entry:
+    own_entry = first_entry + k.let(seat >> k.small(shift)) if tile.is_layered else first_entry
+    with k.loop(own_entry, last_entry, k.small(tile.layers) if tile.is_layered else 1) as entry:
         first, origin = fold.strides.start(k, entry, row, begin), k.let(entry * k.size(N) + begin)
         cover = vectors.cover(first, k.let(cast("int32", count)))
         with k.loop(lane, cover.vectors, span * unroll) as at:
             # Loads past the end repeat the last vector, so that none waits behind a branch.
             places = [smaller(at + u * span, cover.vectors - 1) for u in range(unroll)]
             packed = [vectors.fetch(cover.base + place * step) for place in places]
-            valid = k.let((cover.vectors - at + span - 1) >> shift)
+            valid = k.let((cover.vectors - at + span - 1) >> k.small(shift))
 
             def position(offset: Expr) -> Expr:
                 u, v = k.split(cast("int32", offset), width)

@@ -11,10 +11,14 @@ from . import cases, data
 from .layouts import LAYOUTS
 
 
-def _reduction(name, dtype, shape, axis, step=1):
+def _reduction(name, dtype, shape, axis, step=1, margin=0):
+    """With a `step` or a `margin`, the input is a view with such gaps along its last axis."""
     if "arg" not in name or not isinstance(axis, tuple):
         x = data.slices(shape, dtype, axis, 0.2 * name.startswith("nan"))
-        yield (x if step == 1 else np.repeat(x, step, -1)[..., ::step], axis), {}
+        if step > 1 or margin:
+            wider = np.concatenate([x[..., :margin], np.repeat(x, step, -1)], -1)
+            x = wider[..., margin::step]
+        yield (x, axis), {}
 
 
 def _scan(name, dtype, shape, axis):
