@@ -171,6 +171,22 @@ def test_many_cores_leave_a_fit_on_its_vectors(cores, count, length):
     assert own < 64 << 20 and sum(plan.scratch) + own < x.nbytes // 20 + (64 << 20)
 
 
+@pytest.mark.parametrize("length", [6007, 12_007])
+@pytest.mark.parametrize("count", [1, 3, 16, 128])
+def test_a_thread_setting_does_not_choose_the_kernels_of_a_long_fit(
+    cores, monkeypatch, length, count
+):
+    """Not even eight threads' scratch memory fits beside a slab of such lines."""
+    cores(128)
+    monkeypatch.setattr(devices.resolve("cpu"), "units", count)
+    x = np.zeros((40_320, length), np.float32)
+    plan = plan_of(tk.asls_baseline, x)
+    fits = [run.launches for run, _ in plan.modules() if run.kernel.is_fused]
+    assert {each.regime for each in fits} == {"interleaved"}
+    own = plan.workers * max(each.scratch_bytes for each in fits)
+    assert sum(plan.scratch) + own < x.nbytes // 20 + (64 << 20)
+
+
 @pytest.mark.parametrize(
     ("shape", "axis"), [((1091, 517), 1), ((517, 1091), 0), ((3, 401, 517), 2), ((41, 517, 29), 1)]
 )

@@ -74,12 +74,12 @@ def plan(
             if run.launches and run.launches.scratch_bytes and most_scratch < math.inf:
                 # The route decides the rounding, so a thread setting must play no part in it.
                 fewest = min(os.cpu_count() or 1, _FEWEST_THREADS)
-                if prepare(units=fewest).launches.scratch_bytes > most_scratch:
+                is_short = prepare(units=fewest).launches.scratch_bytes > most_scratch
+                if is_short and not planner.stays_fused:
                     raise NoRouteError
                 if run.launches.scratch_bytes > most_scratch:
-                    run = prepare(
-                        units=int(most_scratch // prepare(units=1).launches.scratch_bytes)
-                    )
+                    units = int(most_scratch // prepare(units=1).launches.scratch_bytes)
+                    run = prepare(units=max(units, 1))
             planner.take_over(trial)
             planner.add(run._replace(check=tuple(fused.checked) or None), operands)
         return results

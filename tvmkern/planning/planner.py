@@ -109,6 +109,8 @@ class Planner:
         """For a user's kernel, which is fused as a whole, that of its lines from the end."""
         self.is_alone = False
         """Whether its launches are for one thread of a CPU."""
+        self.stays_fused = False
+        """Whether it plans a slab of a fused fit, which fewer threads take if memory is short."""
         self._given: list[View] = []
         self._inputs: list[View] = []
         self._steps: list[Pending] = []
@@ -118,7 +120,7 @@ class Planner:
         """For the body of a loop, or for steps that may not be wanted."""
         planner = Planner(self.modules)
         planner._addresses, planner.line_axis = self._addresses, self.line_axis
-        planner.is_alone = self.is_alone
+        planner.is_alone, planner.stays_fused = self.is_alone, self.stays_fused
         return planner
 
     # Memory

@@ -81,7 +81,7 @@ def plan(planner: Planner, outputs: Sequence[Value], known: Views, outs: Views) 
     layouts = [view.layout.compact() for view in whole]
     results = [planner.output(*each) for each in zip(layouts, map(outs.get, outputs), strict=True)]
     for slabs in _alike(cuts, [*known.values()], results):
-        _plan_slabs(planner, outputs, known, results, slabs, min(workers, len(slabs)))
+        _plan_slabs(planner, outputs, known, results, slabs, min(workers, len(slabs)), uncut)
     return results
 
 
@@ -253,9 +253,11 @@ def _plan_slabs(
     results: Sequence[View],
     slabs: Sequence[tuple[_Slab, list[View]]],
     workers: int,
+    whole: LaunchPlan,
 ) -> None:
     (slab, parts), inner = slabs[0], planner.nested()
     inner.is_alone |= workers > 1
+    inner.stays_fused |= _has(whole, "iterate")
     given = [inner.given(view, is_input=i < len(known)) for i, view in enumerate(parts)]
     inputs, targets = given[: len(known)], given[len(known) :]
     # An input with gaps is copied once, and not by every kernel that reads it.
