@@ -10,7 +10,7 @@ from tvmkern import dispatch, plan_cache
 from tvmkern.language.definition import ArrayType, Definition, Operand
 from tvmkern.language.graph import halo
 from tvmkern.operations.operation import definition_of, operation
-from tvmkern.planning import lines, slabs
+from tvmkern.planning import lines, slab_sizes
 from tvmkern.runtime import cpu, devices
 from tvmkern.runtime.cpu import threads
 
@@ -141,7 +141,7 @@ def test_slabs_change_no_result(function, stage_by_stage, cores, monkeypatch):
         for axis in range(3):
             whole = function(image, 5, axis)
             with monkeypatch.context() as patch:
-                patch.setattr(slabs, "BYTES_PER_THREAD", 1000)
+                patch.setattr(slab_sizes, "BYTES_PER_THREAD", 1000)
                 patch.setattr(plan_cache, "plans", {})
                 assert plan_of(function, image, 5, axis).steps[0].action.offsets[1:]
                 np.testing.assert_allclose(function(image, 5, axis), whole, atol=1e-6)

@@ -112,7 +112,7 @@ def test_narrow_integers_that_share_a_word(device, dtype):
 @pytest.mark.parametrize("name", ["moving_min", "opening", "closing"])
 def test_a_box_on_an_image_large_enough_for_bands(device, name, monkeypatch):
     only_on(device, "cpu")
-    monkeypatch.setattr("tvmkern.planning.slabs.BYTES_PER_THREAD", 1)
+    monkeypatch.setattr("tvmkern.planning.slab_sizes.BYTES_PER_THREAD", 1)
     filters = {
         "moving_min": ndimage.grey_erosion,
         "opening": ndimage.grey_opening,

@@ -7,7 +7,6 @@ iteration leave a slab as soon as its own lines are done.
 from __future__ import annotations
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -16,22 +15,13 @@ from typing import NamedTuple
 from ..language.graph import Value, halo, nodes_of
 from ..runtime.layout import Layout, View
 from ..runtime.plan import ForEachSlab, LaunchPlan
-from . import graphs, views
+from . import graphs, slab_sizes, views
 from .graphs import Views
 from .maps import copy
-from .memory import spare_bytes
 from .planner import Planner
 
-BYTES_PER_THREAD = 1 << 20
-"""Of each array in a CPU's slab: in the last cache, yet enough to pay for waking the thread."""
-_SLOW_KINDS, _MORE_FOR_SLOW_LINES = ("iterate", "recur", "rank"), 3 << 28
-"""A workgroup spends long on such a line, so a GPU idles at the end of each slab."""
-_MORE_FOR_A_FIT, _MANY_THREADS = 5 << 23, 16
-"""On a CPU, it leaves about so many threads room for slabs of their own."""
 _WIDEST_ITEM = 8
 _ALIGNED, _CACHE_LINE = 16, 64
-_FEWEST_LINES, _LEAST_OWN = 32, 1 << 16
-"""A thread's own slab needs so many lines to fill its vectors, and elements to outlast Python."""
 _LENGTH_PER_HALO, _FEWEST_BANDS = 8, 4
 """With less of either, halos and copies cost more than the cache saves."""
 
@@ -53,7 +43,7 @@ _Slab = tuple[tuple[int, _Span], ...]
 def plan(planner: Planner, outputs: Sequence[Value], known: Views, outs: Views) -> list[View]:
     """As `graphs.plan`, in slabs if the intermediates would be too large."""
     largest = max(known.values(), key=lambda view: view.layout.size)
-    if largest.layout.size * _WIDEST_ITEM <= BYTES_PER_THREAD:
+    if largest.layout.size * _WIDEST_ITEM <= slab_sizes.BYTES_PER_THREAD:
         return graphs.plan(planner, outputs, known, outs)
     # Without a loop, the intermediates of a built-in that drops an axis are small.
     keeps_lines = planner.line_axis is not None or any(x.body for x in nodes_of(outputs, known))
@@ -70,9 +60,10 @@ def plan(planner: Planner, outputs: Sequence[Value], known: Views, outs: Views) 
     own = {view.owner: view for view in whole if trial.is_own(view)}
     uncut = trial.finish([*own.values()])
     # Slabs keep an input in the cache between kernels. A lone one needs them only to save memory.
-    is_light = len(kinds) < 2 and sum(uncut.scratch) <= BYTES_PER_THREAD
-    size = largest.layout.size if is_light else _slab_size(planner, uncut, largest)
-    workers, size = _side_by_side(planner, outputs, known, uncut, largest) or (1, size)
+    is_light = len(kinds) < 2 and sum(uncut.scratch) <= slab_sizes.BYTES_PER_THREAD
+    size = largest.layout.size if is_light else slab_sizes.shared(planner, uncut, largest)
+    apiece = slab_sizes.side_by_side(planner, outputs, known, uncut, largest)
+    workers, size = apiece or (1, size)
     if not (cuts := _cuts(planner, outputs, known, largest, size)):
         return graphs.plan(planner, outputs, known, outs)
     if workers > 1:
@@ -104,68 +95,6 @@ def _laid_along(planner: Planner, outputs: Sequence[Value], known: Views) -> Vie
     shared = [node for node in nodes_of(outputs, known) if node.op == "shared"]
     laid = {x.outputs[0]: views.plan(planner, x, [known[x.inputs[0]]]) for x in shared}
     return {x: known[x] for x in known if not any(x in node.inputs for node in shared)} | laid
-
-
-def _slab_size(planner: Planner, whole: LaunchPlan, largest: View) -> int:
-    """How many of the largest input's elements a slab may have."""
-    size, is_cpu = largest.layout.size, planner.backend.kind == "cpu"
-    if not sum(whole.scratch):
-        return size
-    spare = spare_bytes(largest.layout.nbytes)
-    if not is_cpu and _has(whole, *_SLOW_KINDS):
-        spare += min(planner.backend.capacity // 16, _MORE_FOR_SLOW_LINES)
-    share = spare / _needed_bytes(whole, largest)
-    if is_cpu:
-        threads = (os.cpu_count() or 1) if _rounds_by_slab(whole) else planner.backend.units
-        share = min(share, threads * BYTES_PER_THREAD / _widest(whole, largest))
-    return max(int(size * share), 1)
-
-
-def _widest(whole: LaunchPlan, largest: View) -> int:
-    return max(*whole.scratch, largest.layout.nbytes)
-
-
-def _needed_bytes(whole: LaunchPlan, largest: View) -> int:
-    """By all the slabs together. Each may be copied in and out as well, so that it is dense."""
-    return sum(whole.scratch) + 2 * _widest(whole, largest)
-
-
-def _has(whole: LaunchPlan, *kinds: str) -> bool:
-    return any(row.kind in kinds for run, _ in whole.modules() for row in run.kernel.graph.rows)
-
-
-def _rounds_by_slab(whole: LaunchPlan) -> bool:
-    """A template's rounding may depend on the slabs, so then a thread setting must not cut them."""
-    kernels = [run.kernel for run, _ in whole.modules() if run.kernel.family != "line"]
-    return any(each.adds for kernel in kernels for each in kernel.graph.primitives)
-
-
-def _side_by_side(
-    planner: Planner, outputs: Sequence[Value], known: Views, whole: LaunchPlan, largest: View
-) -> tuple[int, int] | None:
-    """For a fit on a CPU, how many threads take slabs of their own, and of how many elements.
-
-    The threads are then woken once. Waking sixteen for each slab's check and conversions would take
-    as long as the fit itself.
-    """
-    is_fit = planner.backend.kind == "cpu" and whole.scratch and _has(whole, "iterate")
-    if not is_fit or planner.is_alone or _rounds_by_slab(whole):
-        return None
-    lengths = enumerate(largest.shape, -len(largest.shape))
-    line = math.prod(n for axis, n in lengths if halo(outputs, axis, known) != 0)
-    own, size, units = (
-        max(_FEWEST_LINES * line, _LEAST_OWN),
-        largest.layout.size,
-        planner.backend.units,
-    )
-    within_kernels = max(
-        run.launches.scratch_bytes // max(each.workers for each in run.launches.launches)
-        for run, _ in whole.modules()
-    )
-    needed = _needed_bytes(whole, largest) * own // size + within_kernels
-    affordable = (spare_bytes(largest.layout.nbytes) + _MORE_FOR_A_FIT) // needed
-    workers = min(units, size // own, affordable)
-    return (workers, own) if workers > max(min(units, _MANY_THREADS) * 2 // 3, 1) else None
 
 
 def _apart(spans: list[_Span]) -> list[_Span]:
@@ -257,7 +186,7 @@ def _plan_slabs(
 ) -> None:
     (slab, parts), inner = slabs[0], planner.nested()
     inner.is_alone |= workers > 1
-    inner.stays_fused |= _has(whole, "iterate")
+    inner.stays_fused |= slab_sizes.is_fit(whole)
     given = [inner.given(view, is_input=i < len(known)) for i, view in enumerate(parts)]
     inputs, targets = given[: len(known)], given[len(known) :]
     # An input with gaps is copied once, and not by every kernel that reads it.
