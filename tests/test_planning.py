@@ -201,6 +201,15 @@ def test_threads_that_take_slabs_of_their_own_give_one_threads_bits(cores, shape
     assert np.array_equal(tk.asls_baseline(x, axis, out=x), alone)
 
 
+def test_a_last_lone_line_gives_one_threads_bits(cores):
+    x = np.random.default_rng(0).integers(0, 1000, (1815, 353), np.uint16)
+    cores(1)
+    alone = tk.modpoly_baseline(x, axis=0, max_iter=9)
+    cores(2)
+    assert plan_of(tk.modpoly_baseline, x, axis=0, max_iter=9).workers == 2
+    assert np.array_equal(tk.modpoly_baseline(x, axis=0, max_iter=9), alone)
+
+
 @pytest.mark.parametrize("row", [0, 700, 1090])
 def test_a_nan_in_any_threads_slab_is_found(cores, row):
     cores(3)

@@ -98,10 +98,16 @@ def _laid_along(planner: Planner, outputs: Sequence[Value], known: Views) -> Vie
 
 
 def _apart(spans: list[_Span]) -> list[_Span]:
-    """Without the last one's step back, where two threads would write to the same place."""
+    """Without the last one's step back, where two threads would write to the same place.
+
+    A short rest joins its neighbour, since a few lines alone take a route that rounds otherwise.
+    """
     *others, last = spans
+    end = last.start + last.length
     start = others[-1].start + others[-1].length if others else 0
-    return [*others, last._replace(start=start, length=last.start + last.length - start)]
+    if others and 2 * (end - start) < last.length:
+        start = others.pop().start
+    return [*others, last._replace(start=start, length=end - start)]
 
 
 def _cuts(planner: Planner, outputs: Sequence[Value], known: Views, x: View, most: int) -> Cuts:
