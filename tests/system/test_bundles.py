@@ -215,6 +215,27 @@ def test_a_stored_bundle_of_format_1_still_runs(sandbox, cpu):
     sandbox.only(Path(__file__).parent / "bundle_format_1").call(main)
 
 
+def test_a_stored_bundle_with_modules_of_format_2_still_runs(sandbox, cpu):
+    """It has a sum that reads strides and a user's kernel, and is never rebuilt."""
+
+    def main():
+        @tk.kernel
+        def snv(y):
+            return (y - y.mean()) / y.std()
+
+        x = np.random.default_rng(0).random((301, 1015), np.float32)
+        for a in (x, x[:, 200:], x[::2, ::-3]):
+            for axis in (None, 0, 1):
+                assert np.allclose(tk.sum(a, axis), a.sum(axis, np.float64), 1e-5)
+            assert "convert" not in str(tk.explain(tk.sum, a, 1))
+        wanted = (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True)
+        assert np.allclose(snv(x), wanted, atol=1e-5)
+
+    if Target("cpu", "x86-64-v2") not in cpu.targets:
+        pytest.skip("the stored bundle is for x86-64 Linux and macOS")
+    sandbox.only(Path(__file__).parent / "bundle_format_2").call(main)
+
+
 def _try_stored_calls():
     """Prints "right", or the error, for each call."""
     x = np.tile(np.float32([2, 2, 9, 2, 2, 2]), (3, 50))
