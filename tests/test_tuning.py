@@ -247,6 +247,14 @@ def test_counts_are_tuned_with_weights_and_edges_too(op, dtype, forms):
             assert trial._captured(backend, kernel, origin, load)
 
 
+def test_a_fit_that_threads_take_in_slabs_is_tuned(monkeypatch):
+    backend, load = devices.resolve("cpu"), Workload((1031, 1015), 1)
+    monkeypatch.setattr(backend, "units", 2)
+    chosen = candidates.kernels(["asls_baseline"], ["float32"], backend.targets[0], loads=[load])
+    (fit,) = (kernel for kernel in chosen if kernel.is_fused)
+    assert trial._captured(backend, fit, chosen[fit], load)
+
+
 def test_the_stages_of_lines_too_long_to_fuse_are_tuned():
     long, target = Workload((4, 100_000), -1), Target("cpu", "aarch64")
     (fused,) = candidates.kernels(["white_tophat"], ["float32"], target)

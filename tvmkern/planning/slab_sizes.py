@@ -77,10 +77,9 @@ def side_by_side(
     line = math.prod(n for axis, n in lengths if halo(outputs, axis, known) != 0)
     size, units = largest.layout.size, planner.backend.units
     own = max(_FEWEST_LINES * line, _LEAST_OWN)
-    within_kernels = max(
-        run.launches.scratch_bytes // max((x.workers for x in run.launches.launches), default=1)
-        for run, _ in whole.modules()
-    )
+    planned = (run.launches for run, _ in whole.modules() if run.launches)  # a survey has none
+    apiece = (x.scratch_bytes // each.workers for x in planned for each in x.launches)
+    within_kernels = max(apiece, default=0)
     needed = _needed_bytes(whole, largest) * own // size + within_kernels
     affordable = (spare_bytes(largest.layout.nbytes) + _MORE_FOR_A_FIT) // needed
     workers = min(units, size // own, affordable)
