@@ -26,6 +26,7 @@ Strides = Sequence[Sequence[int]]
 
 _FIRST_ADDRESS, _SPACING = 1 << 64, 1 << 64
 """Made-up addresses lie beyond all real ones, and too far apart to meet."""
+_CACHE_LINE = 64
 
 
 class NoRouteError(Exception):
@@ -192,8 +193,10 @@ class Planner:
         """Its operands are the given views, and then the `results`, which are its own."""
         return assemble(self._steps, [*self._given, *results])
 
-    def scratch_for(self, body: LaunchPlan) -> list[View]:
-        return [self.empty(Layout.dense((size,), "uint8")) for size in body.scratch]
+    def scratch_for(self, body: LaunchPlan, workers: int = 1) -> list[View]:
+        """Several workers get equal shares of each, in whole cache lines."""
+        shares = (size + -size % _CACHE_LINE if workers > 1 else size for size in body.scratch)
+        return [self.empty(Layout.dense((workers * share,), "uint8")) for share in shares]
 
     # Looking at data
 

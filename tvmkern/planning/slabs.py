@@ -13,7 +13,7 @@ from itertools import product
 from typing import NamedTuple
 
 from ..language.graph import Value, halo, nodes_of
-from ..runtime.layout import Layout, View
+from ..runtime.layout import View
 from ..runtime.plan import ForEachSlab, LaunchPlan
 from . import graphs, slab_sizes, views
 from .graphs import Views
@@ -21,7 +21,7 @@ from .maps import copy
 from .planner import Planner
 
 _WIDEST_ITEM = 8
-_ALIGNED, _CACHE_LINE = 16, 64
+_ALIGNED = 16
 _LENGTH_PER_HALO, _FEWEST_BANDS = 8, 4
 """With less of either, halos and copies cost more than the cache saves."""
 
@@ -204,8 +204,8 @@ def _plan_slabs(
     else:
         graphs.plan_into(inner, outputs, sources, targets)
     body = inner.finish()
-    steps = [size + -size % _CACHE_LINE if workers > 1 else size for size in body.scratch]
-    scratch = [planner.empty(Layout.dense((workers * step,), "uint8")) for step in steps]
+    scratch = planner.scratch_for(body, workers)
+    steps = [view.layout.nbytes // workers for view in scratch]
     offsets = [
         [moved.address - first.address for moved, first in zip(each, parts, strict=True)]
         + [0] * len(scratch)
