@@ -157,17 +157,23 @@ def cores(monkeypatch):
     return pretend
 
 
+def kernels_scratch(plan):
+    """The most that its kernels hold at once. One loop over slabs ends before the next begins."""
+    loops = [step.action for step in plan.steps]
+    return max(x.workers * run.launches.scratch_bytes for x in loops for run, _ in x.body.modules())
+
+
 @pytest.mark.parametrize(("count", "length"), [(128, 1015), (128, 4501), (16, 1015), (16, 3001)])
 def test_many_cores_leave_a_fit_on_its_vectors(cores, count, length):
     """Their scratch memory together would pass the bound, so some of 128 sit it out."""
     cores(count)
-    x = np.zeros((20_160, length), np.float32)
+    x = np.zeros((20_001, length), np.float32)
     plan = plan_of(tk.asls_baseline, x)
     fits = [run.launches for run, _ in plan.modules() if run.kernel.is_fused]
     assert {each.regime for each in fits} == {"interleaved"}
     busy = [max(plan.workers, each.launches[0].workers) for each in fits]
     assert all(8 <= each < 128 for each in busy)
-    own = plan.workers * max(each.scratch_bytes for each in fits)
+    own = kernels_scratch(plan)
     assert own < 64 << 20 and sum(plan.scratch) + own < x.nbytes // 20 + (64 << 20)
 
 
@@ -183,7 +189,7 @@ def test_a_thread_setting_does_not_choose_the_kernels_of_a_long_fit(
     plan = plan_of(tk.asls_baseline, x)
     fits = [run.launches for run, _ in plan.modules() if run.kernel.is_fused]
     assert {each.regime for each in fits} == {"interleaved"}
-    own = plan.workers * max(each.scratch_bytes for each in fits)
+    own = kernels_scratch(plan)
     assert sum(plan.scratch) + own < x.nbytes // 20 + (64 << 20)
 
 
