@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from operator import mul
 
 from tvm import ir, te
@@ -38,6 +38,8 @@ class Problem:
     """Otherwise a stride along a vector is 0 or 1."""
     swept: Mapping[str, Size] = field(default_factory=dict)
     """For inputs that a CPU may read straight through a long stretch of memory, whether it does."""
+    may_be_in_place: bool = False
+    """Whether an input may lie exactly under the result."""
 
     def shape(self, name: str) -> list[Size]:
         extents = [formula(extent, self.known) for extent in self.sealed.shapes[name]]
@@ -77,9 +79,10 @@ def maps(outputs: Sequence[te.Tensor]) -> tuple[Problem, Problem]:
     }
     out, store = strides.pop("out"), sealed.stages.all[-1].name
     consecutive = pointwise.Pointwise(outputs).consecutive
+    problem = partial(Problem, may_be_in_place=True)
     return (
-        Problem("dense", consecutive, sealed, strides | {store: [*out[:-1], 1]}, {}, False),
-        Problem("strided", 1, sealed, strides | {store: out}, {}),
+        problem("dense", consecutive, sealed, strides | {store: [*out[:-1], 1]}, {}, False),
+        problem("strided", 1, sealed, strides | {store: out}, {}),
     )
 
 

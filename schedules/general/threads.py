@@ -140,6 +140,11 @@ class _Threads(Lowering):
         with self.k.when(has_failed):
             self.k.flag()
 
+    def read(self, name: str, buffer: Buffer, address: Address, position: Position) -> Expr:
+        if position.mask and name in self._inputs and not self.problem.may_be_in_place:
+            return self.k.dialect.load_input(self.k, buffer, address.index, position.mask.holds)
+        return self.load(buffer, address, position)
+
     def load(self, buffer: Buffer, address: Address, position: Position) -> Expr:
         if position.mask is None:
             return buffer[address.index]
