@@ -95,6 +95,15 @@ def _shortest_part(fold: Fold) -> int:
     return 32 * fold.state_bytes // fold.itemsize
 
 
+def _resident_threads(fold: Fold) -> int:
+    """NVRTC spaces loads out to save registers, unless it is told that it may use more.
+
+    With several sums, a fold may need more than this leaves. 64-bit elements gain nothing.
+    """
+    sums = [stage for stages in fold.passes for stage in stages if not stage.is_idempotent]
+    return 768 if len(sums) <= 1 and fold.itemsize in (2, 4) else 0
+
+
 def _deliver(k: Workgroup, fold: Fold, parts: Parts, state: State, *at: Expr) -> None:
     """Finish a slice's state, or leave it for the next launch if the slice has more parts."""
     outer, part, column = (cast("int64", index) for index in at)
@@ -201,6 +210,7 @@ def rows(tile: RowTile, parts: Parts) -> Workgroup:
     if not fold.has_results:
         tasks = choose(parts.count > 1, tasks, 0)
     k = Workgroup(tile.dialect, "rows", tasks, tile.threads, width)
+    k.residents = _resident_threads(fold) // tile.threads
     vectors, x = Vectors(k, "x", fold.dtype, width), k.buffer("x", fold.dtype)
     span, outer, shift = k.small(span_size), k.size(OUTER), log2_up(span_size)
     block, part = k.divide(k.task, parts.count)
@@ -349,8 +359,8 @@ class ColumnTile:
         return Parts.about(most(least(wanted, MAX_STEPS * step), floor), self.height, MAX_STEPS)
 
 
-def _resident_threads(fold: Fold, bytes_at_once: int) -> int:
-    """NVRTC spaces loads of bytes out to save registers, unless it is told that it may use more."""
+def _resident_threads_for_bytes(fold: Fold, bytes_at_once: int) -> int:
+    """Down columns, where the best number depends on the work that each byte takes."""
     sums = [stage for stage in fold.passes[0] if not stage.is_idempotent]
     if len(sums) > 1:
         return 1024
@@ -369,6 +379,7 @@ def columns(tile: ColumnTile, parts: Parts) -> Workgroup:
     if not fold.has_results:
         tasks = choose(parts.count > 1, tasks, 0)
     k = Workgroup(tile.dialect, "columns", tasks, tile.threads, vector)
+    k.residents = _resident_threads(fold) // tile.threads
     vectors, x = Vectors(k, "x", fold.dtype, vector), k.buffer("x", fold.dtype)
     width, height, inner = k.small(tile.width), k.small(tile.height), k.size(INNER)
     rest, strip = k.divide(k.task, tile.strips)
@@ -407,7 +418,7 @@ def columns(tile: ColumnTile, parts: Parts) -> Workgroup:
         # Bytes are limited by instructions, so their whole runs get a loop without tests.
         whole = k.let(steps & -unroll) if fold.itemsize == 1 else 0
         if fold.itemsize == 1:
-            k.residents = _resident_threads(fold, unroll * vector) // tile.threads
+            k.residents = _resident_threads_for_bytes(fold, unroll * vector) // tile.threads
             with k.loop(0, whole, unroll) as at:
                 take(at, None)
         with k.loop(whole, steps, unroll) as at:
