@@ -200,6 +200,10 @@ class RowTile:
         length = choose(is_small, 8 * step, clamp(wanted, floor, MAX_STEPS * step))
         return Parts.about(length, step, MAX_STEPS * self.layers)
 
+    def resident_threads(self) -> int:
+        """A batch's rows may be a few elements long, and then gain more from many threads."""
+        return 0 if self.is_layered and self.vector > 1 else _resident_threads(self.fold)
+
 
 def rows(tile: RowTile, parts: Parts) -> Workgroup:
     """Reads whole aligned vectors at any alignment, or single elements at any step."""
@@ -210,7 +214,7 @@ def rows(tile: RowTile, parts: Parts) -> Workgroup:
     if not fold.has_results:
         tasks = choose(parts.count > 1, tasks, 0)
     k = Workgroup(tile.dialect, "rows", tasks, tile.threads, width)
-    k.residents = _resident_threads(fold) // tile.threads
+    k.residents = tile.resident_threads() // tile.threads
     vectors, x = Vectors(k, "x", fold.dtype, width), k.buffer("x", fold.dtype)
     span, outer, shift = k.small(span_size), k.size(OUTER), log2_up(span_size)
     block, part = k.divide(k.task, parts.count)
@@ -358,18 +362,20 @@ class ColumnTile:
         floor = most(2 * step, _shortest_part(self.fold))
         return Parts.about(most(least(wanted, MAX_STEPS * step), floor), self.height, MAX_STEPS)
 
-
-def _resident_threads_for_bytes(fold: Fold, bytes_at_once: int) -> int:
-    """Down columns, where the best number depends on the work that each byte takes."""
-    sums = [stage for stage in fold.passes[0] if not stage.is_idempotent]
-    if len(sums) > 1:
-        return 1024
-    if bytes_at_once > 32:
-        return 0
-    adds_elements = any(
-        dtype_of(getattr(x.sources[0], "value", x.sources[0])) != "bool" for x in sums
-    )
-    return 1280 if adds_elements or _packs(fold) else 1536
+    def resident_threads(self) -> int:
+        """For bytes, the best number depends on the work that each takes."""
+        fold = self.fold
+        if fold.itemsize > 1:
+            return _resident_threads(fold)
+        sums = [stage for stage in fold.passes[0] if not stage.is_idempotent]
+        if len(sums) > 1:
+            return 1024
+        if self.p["unroll"] * self.vector > 32:
+            return 0
+        adds_elements = any(
+            dtype_of(getattr(x.sources[0], "value", x.sources[0])) != "bool" for x in sums
+        )
+        return 1280 if adds_elements or _packs(fold) else 1536
 
 
 def columns(tile: ColumnTile, parts: Parts) -> Workgroup:
@@ -379,7 +385,7 @@ def columns(tile: ColumnTile, parts: Parts) -> Workgroup:
     if not fold.has_results:
         tasks = choose(parts.count > 1, tasks, 0)
     k = Workgroup(tile.dialect, "columns", tasks, tile.threads, vector)
-    k.residents = _resident_threads(fold) // tile.threads
+    k.residents = tile.resident_threads() // tile.threads
     vectors, x = Vectors(k, "x", fold.dtype, vector), k.buffer("x", fold.dtype)
     width, height, inner = k.small(tile.width), k.small(tile.height), k.size(INNER)
     rest, strip = k.divide(k.task, tile.strips)
@@ -418,7 +424,6 @@ def columns(tile: ColumnTile, parts: Parts) -> Workgroup:
         # Bytes are limited by instructions, so their whole runs get a loop without tests.
         whole = k.let(steps & -unroll) if fold.itemsize == 1 else 0
         if fold.itemsize == 1:
-            k.residents = _resident_threads_for_bytes(fold, unroll * vector) // tile.threads
             with k.loop(0, whole, unroll) as at:
                 take(at, None)
         with k.loop(whole, steps, unroll) as at:
