@@ -78,3 +78,55 @@ def test_arithmetic(device, shape):
     tk.saturating_add(x, 250, out=x)
     assert tail(x) == [251, 250, 251, 251, 251, 255, 251, 251]
     assert int(tk.sum(x)) == 251 * x.size + 3
+
+
+def test_views(device):
+    x, n = marked(CUBE, device), CUBE[0]
+    assert int(tk.sum(x[:, :, 1:])) == n * n * (n - 1) + 7
+    assert tail(tk.sum(x[:, :, 1::2], 2), 2) == [n // 2, n // 2 + 7]
+    assert tail(tk.max(x[:, 1:], 0)) == [1, 1, 1, 1, 1, 9, 1, 1]
+
+
+@BOTH
+def test_where(device, shape):
+    x, keep = marked(shape, device), np.ones(shape, bool)
+    keep.reshape(-1)[-3] = False
+    keep, n = tk.asarray(keep, device), shape[0]
+    assert int(tk.sum(x, where=keep)) == x.size - 2
+    if shape == CUBE:
+        assert tail(tk.sum(x, 0, where=keep)) == [n, n - 1, n, n, n, n - 1, n, n]
+        assert tail(tk.sum(x, 2, where=keep), 2) == [n, n - 2]
+
+
+def test_quantiles_along_an_axis(device):
+    x = marked(CUBE, device)
+    assert tail(tk.quantile(x, 1.0, 0)) == [1, 1, 1, 1, 1, 9, 1, 1]
+    assert tail(tk.quantile(x, 0.0, 2), 2) == [1, 0]
+
+
+@BOTH
+def test_users_kernels(device, shape):
+    roughness = tk.kernel(lambda y: (np.diff(y.astype(np.int32)) ** 2).sum())
+    depth = tk.kernel(lambda y: y.max() - y)
+    x = marked(shape, device)
+    assert tail(depth(x)) == [8, 9, 8, 8, 8, 0, 8, 8]
+    if shape == CUBE:  # one long line would have its differences stored, in 32 GiB
+        assert tail(roughness(x), 2) == [0, 130]
+        assert tail(roughness(x, axis=0)) == [0, 1, 0, 0, 0, 64, 0, 0]
+        assert tail(depth(x, axis=0)) == [0, 1, 0, 0, 0, 0, 0, 0]
+
+
+SUMMARIES = {
+    "window": (lambda y: tk.white_tophat(y, 3).max(), [0, 8]),
+    "recurrence": (lambda y: np.maximum.accumulate(y)[-2], [1, 9]),
+    "filter": (lambda y: tk.correlate1d(y.astype(np.float32), [1, 2, 1]).max(), [4, 20]),
+    "median": (lambda y: (y - tk.moving_median(y.astype(np.float32), 3)).max(), [0, 8]),
+    "fit": (lambda y: tk.whittaker_smooth(y.astype(np.float32), 10).sum(), [1630, 1637]),
+}
+"""With what they give for the last two lines. A whole result in floats would not fit 10 GiB."""
+
+
+@pytest.mark.parametrize("name", SUMMARIES)
+def test_summaries_of_lines(device, name):
+    function, wanted = SUMMARIES[name]
+    assert tail(tk.kernel(function)(marked(CUBE, device)), 2) == pytest.approx(wanted, abs=0.01)
