@@ -18,6 +18,7 @@ from ..builder.formula import Size, most
 from ..builder.kernel import Buffer, Route
 from ..builder.values import Expr, both, cast, const, dtype_of, equal, nonzero
 from ..forms.pointwise import every
+from ..forms.stages import element_type
 from ..gpu.workgroup import GpuDialect, Workgroup, from_words, load_where, to_words
 from .indices import slopes
 from .lower import Combine, Lowering, Position, Values, extent_of, task_count, task_loops
@@ -28,14 +29,20 @@ X, Y = "threadIdx.x", "threadIdx.y"
 _RADIX = 8
 """How many threads' states each reads, in one round of a merge through shared memory."""
 _MAX_TASKS = 2**31 - 1
+_RESIDENT_THREADS = 1024
+"""For masked terms down columns, whose two loads NVRTC would space out to save registers. Other
+kernels get no bound, since one with many float64 sums would spill."""
 
 
 def route(dialect: GpuDialect, problem: Problem, schedule: s_tir.Schedule) -> Route:
     launches, limits = [], []
+    has_mask = any(element_type(each) == "bool" for each in problem.sealed.stages.inputs)
     for nest in nests(schedule):
         sizes = {X: 1, Y: 1} | {x.kind: x.extent.value for x in nest.loops if x.kind in (X, Y)}
         name, tasks = problem.regime.replace(" ", "_"), task_count(nest, problem)
         k = Workgroup(dialect, name, tasks, sizes[X] * sizes[Y])
+        if has_mask and sizes[Y] > 1:
+            k.residents = _RESIDENT_THREADS // k.threads
         launches.append(_Threads(k, problem, sizes).emit(nest))
         limits.append(most(tasks, 0) <= _MAX_TASKS)
         if dialect.max_iterations:
