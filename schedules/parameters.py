@@ -62,6 +62,8 @@ _GPU: Mapping[str, Space] = {
         "resident": {"threads": (512, 256, 1024), "items": (33, 17, 9)},
         "stepping": {"threads": _THREADS, "items": (8, 16, 4)},
         "stepping rows": {"threads": (64, 32, 128), "items": (8, 4, 16)},
+        "strips": {"threads": (128, 64, 256), "items": (24, 16, 32), "waves": (16, 4, 8)},
+        "long rows": {"threads": (128, 64, 256), "items": (33, 17, 9)},
         "streaming": {"threads": (256, 512), "items": (15, 7), "waves": (4, 2, 8)},
         "radix": {"threads": _THREADS, "unroll": (8, 4, 16), "waves": (6, 3, 12, 24)},
     },

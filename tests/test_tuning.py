@@ -211,6 +211,7 @@ def test_the_default_workloads_reach_every_regime_of_a_fused_kernel(analysis, de
     # An operation is cut into its stages before its lines are long enough to stream.
     spared = {"line rows", "line columns", "radix", *["streaming"] * (":" not in op)}
     spared |= {"stepping", "stepping rows"}  # they serve only recurrences
+    spared |= {"strips", "long rows"}  # and these only filters
     assert reached >= declared.space(backend.kind, "line").keys() - spared
 
 

@@ -10,7 +10,7 @@ from tvm import tirx
 from ..builder.instantiate import instantiate
 from ..builder.kernel import Cells, KernelBuilder
 from ..builder.nodes import same
-from ..builder.values import Expr, both, const
+from ..builder.values import Expr, both, const, larger, smaller
 from ..forms.matching import axes, require
 from ..forms.stages import ReduceStage, bodies, tagged
 from ..general.indices import formula, slopes
@@ -30,6 +30,7 @@ class Taps:
         self._k, self._output, self._sums = k, stage.outputs[0], ReduceStage(sums)
         self._operands, self._place, self._tap = [*stage.operands], axes(sums)[1], self._sums.index
         self.count = formula(self._sums.extent, {})
+        self._length = formula(sums.shape[1], {})
         places = dict(zip(self._operands, (self._place + self._tap, self._tap), strict=True))
         is_plain = all(same(x.args[2], places[x.args[0]]) for x in loads(sums.op))
         require(is_plain, "a filter reads a place and a weight for each tap")
@@ -53,6 +54,11 @@ class Taps:
             given = zip((self._place, self._tap), corner, strict=True)
             found += instantiate(k, [self._term.condition], variables=given)
         return both(*found)
+
+    def all_count_within(self, first: Expr, count: Expr | int) -> Expr:
+        """The same for a block of places, which may reach beyond the filter's ends."""
+        stop = smaller(first + count, self._k.size(self._length))
+        return self.all_count(larger(first, 0), stop - 1)
 
     def start(self, count: int, lanes: int = 1) -> list[Expr]:
         """The sums of so many places, before the first tap."""

@@ -118,7 +118,7 @@ def _worthwhile(planner: Planner, group: Group, count: int) -> range:
     """The lengths for which one kernel is the better plan, for so many lines."""
     if planner.line_axis is not None:
         return range(_LONGEST_FOR_USERS + 1)
-    if planner.backend.kind == "cpu" and any(node.kind == "taps" for node in group.nodes):
+    if any(node.kind == "taps" for node in group.nodes):
         return range(sys.maxsize)  # the threads share a filter's line piece by piece
     is_masked = any(x.dtype == "bool" and x.node.op == "input" for x in group.inputs)
     if (

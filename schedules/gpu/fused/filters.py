@@ -1,4 +1,4 @@
-"""Filters along rows that fit a tile. Each thread takes the taps for a stretch of neighbours.
+"""Filters in a tile of shared memory. Each thread takes the taps for a stretch of neighbours.
 
 A term that it has read from shared memory then serves several taps, and a weight all its places.
 """
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from ....language.kernel import Reference
 from ...builder.formula import Size
 from ...builder.kernel import Cells
-from ...builder.values import Expr, cast, const, nonzero
+from ...builder.values import Expr, cast, nonzero
 from ...fused.program import Use
 from ...fused.stages import Stage
 from ...fused.taps import Taps
@@ -62,8 +62,11 @@ class FilterProgram(TeamProgram):
         return self._keep(stage.result)
 
 
-def correlate(tile: Tile, taps: Taps, count: Size, weight: Callable[[Expr], Expr]) -> None:
-    """Replace the tile's first `count` terms by their sums. Up to a stretch more are read."""
+def correlate(
+    tile: Tile, taps: Taps, start: Expr, count: Expr, weight: Callable[[Expr], Expr]
+) -> None:
+    """Replace the tile's first `count` terms by their sums, which are the filter's from its place
+    `start` on. Up to a stretch more are read."""
     k, team, items = tile.team.k, tile.team, tile.items
     own, length = k.let(team.member * items), k.small(taps.count)
     first, totals = k.let(tile.origin + own), Cells(k, taps.start(items))
@@ -74,13 +77,13 @@ def correlate(tile: Tile, taps: Taps, count: Size, weight: Callable[[Expr], Expr
         for place in range(items + size - 1):
             x = tile.words[first + tap + place]
             for i in range(max(place - items + 1, 0), min(place + 1, size)):
-                at = None if all_count else (cast("int64", own + place), cast("int64", tap))
+                at = None if all_count else (start + (own + place), cast("int64", tap))
                 found[place - i] = taps.added(found[place - i], x, weights[i], at)
         totals.set(found)
 
     k.barrier()
-    with k.when(own < k.small(count)):
-        with k.when(taps.all_count(const(0), k.size(count - 1))):
+    with k.when(own < count):
+        with k.when(taps.all_count_within(start, count)):
             with k.loop(0, length & -_GROUPS[0], _GROUPS[0]) as tap:
                 take(tap, _GROUPS[0])
             for size in _GROUPS[1:]:

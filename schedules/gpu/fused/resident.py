@@ -37,7 +37,7 @@ from .filters import FilterProgram, correlate
 from .lines import InRegisters, InSharedMemory, Words, word_for
 from .recurrences import TeamProgram
 from .team import MAILBOX_TEAM, PLANES, Team
-from .teams import LINES, Teams, tile_words
+from .teams import LINES, MAX_TASKS, Teams, tile_words
 from .tile import Tile
 
 _WARP = 32
@@ -52,10 +52,9 @@ _CODE, _FEWEST_UNROLLED = 4000, 9
 _REGISTERS = 72
 """For a thread's lines."""
 _REGISTER_FILE = 1 << 16
-_MAX_TASKS = 2**31 - 1
 
 
-class _Shape(NamedTuple):
+class Shape(NamedTuple):
     threads: int
     items: int
     least_team: int
@@ -65,22 +64,32 @@ class _Shape(NamedTuple):
 
     @property
     def cells(self) -> int:
-        """Of shared memory, for one line of each team. In rows, the last two warps' are spare."""
+        """Of shared memory, for one line of each team. The last are spare, as a filter reads on."""
         teams = self.threads // self.least_team
         return self.threads * self.items + teams * (self.guard + 1) + self.guard + 2 * _WARP
+
+    @property
+    def capacity(self) -> int:
+        """The longest line."""
+        return min(self.threads * self.items - self.guard, LONGEST_RUN)
+
+    def team_size(self, length: Size) -> Formula:
+        needed = ceil_div(length + self.guard, self.items)
+        coalescing = choose(INNER > 1, 1, least(length // 4, _SECTOR))
+        return clamp(power_of_two(most(needed, coalescing)), self.least_team, self.threads)
 
 
 def routes(dialect: GpuDialect, plain: TeamProgram, settings: Settings) -> list[Route]:
     found = []
+    has_filters = any(stage.has_taps for stage in plain.stages)
+    program, machine = (FilterProgram(plain), Filtering) if has_filters else (plain, _Resident)
     for regime, in_rows in (("resident rows", True), ("resident", False)):
-        has_filters = in_rows and any(stage.has_taps for stage in plain.stages)
-        program, machine = (FilterProgram(plain), _Filtering) if has_filters else (plain, _Resident)
-        if shape := _fitting(dialect, program, settings[regime], in_rows):
-            k, steps = machine(dialect, program, shape, in_rows).kernel()
-            capacity = min(shape.threads * shape.items - shape.guard, LONGEST_RUN)
-            conditions = [program.longest_pass <= capacity, most(k.tasks, 0) <= _MAX_TASKS, steps]
+        if shape := fitting(dialect, program, settings[regime], in_rows):
+            longest = program.longest_pass
+            k, serves = machine(dialect, program, shape, in_rows, longest, LINES).kernel()
+            conditions = [longest <= shape.capacity, serves]
             if in_rows:
-                conditions += [program.in_rows, program.longest_pass > _WARP * shape.items // 4]
+                conditions += [program.in_rows, longest > _WARP * shape.items // 4]
             found.append(Route(regime, every(conditions), [k]))
     return found
 
@@ -109,9 +118,9 @@ def _in_registers(program: Program) -> set[Reference]:
     return (inputs - program.kept) | (program.kept - program.addressed)
 
 
-def _fitting(
+def fitting(
     dialect: GpuDialect, program: TeamProgram, p: Parameters, in_rows: bool
-) -> _Shape | None:
+) -> Shape | None:
     """As near to the parameters as registers and shared memory allow."""
     has_windows, threads, items = "window" in program.kinds, p["threads"], p["items"]
     threads *= 1 + (in_rows and program.has_serial_steps)  # more lines for the warp that steps
@@ -138,7 +147,7 @@ def _fitting(
     registers = 48 if program.has_serial_steps and not held else 64 if is_light else 128
     registers = min(registers, 96) if program.summaries else registers
     while threads >= _WARP:
-        shape = _Shape(threads, items, least_team, items * has_windows, registers)
+        shape = Shape(threads, items, least_team, items * has_windows, registers)
         needed = shape.cells * sum(map(itemsize, words)) + 4 * PLANES * threads + 256
         if needed <= dialect.shared_bytes:
             return shape
@@ -148,12 +157,17 @@ def _fitting(
 
 class _Resident(Teams):
     def __init__(
-        self, dialect: GpuDialect, program: TeamProgram, shape: _Shape, in_rows: bool
+        self,
+        dialect: GpuDialect,
+        program: TeamProgram,
+        shape: Shape,
+        in_rows: bool,
+        longest: Size,
+        count: Size,
     ) -> None:
-        threads, items, least_team, guard, _ = self._shape = shape
-        needed = ceil_div(program.longest_pass + guard, items)
-        coalescing = choose(INNER > 1, 1, least(program.longest_pass // 4, _SECTOR))
-        size = clamp(power_of_two(most(needed, coalescing)), least_team, threads)
+        """For `count` lines, of which a team must hold the `longest`."""
+        threads, items, _, guard, _ = self._shape = shape
+        size = shape.team_size(longest)
         teams = threads // size
         pitch: Size = size * items + guard
         unit: Size = 1
@@ -164,7 +178,7 @@ class _Resident(Teams):
         if program.has_serial_steps:  # neighbouring threads step along neighbouring lines
             pitch = _odd(pitch) if in_rows else choose(is_across, pitch, _odd(pitch))
         name = "resident_rows" if in_rows else "resident"
-        k = Workgroup(dialect, name, ceil_div(LINES, teams), threads)
+        k = Workgroup(dialect, name, ceil_div(count, teams), threads)
         k.residents = max(_REGISTER_FILE // (threads * shape.registers), 1)
         team = Team(k, size, unit, is_wide=in_rows)
         super().__init__(team, program, items, in_rows=in_rows)
@@ -172,13 +186,14 @@ class _Resident(Teams):
         self._origin = k.let(guard + team.number * self._pitch)
         self._slots, self._shared = _in_shared_memory(program), dict[tuple[str, int], Buffer]()
         # The teams beyond the last line repeat it, since all must come to every barrier.
-        line, last = k.let(k.task * k.size(teams) + cast("int64", team.number)), k.size(LINES - 1)
+        line, last = k.let(k.task * k.size(teams) + cast("int64", team.number)), k.size(count - 1)
         self.begin(k.let(smaller(line, last)), k.let(line <= last))
 
     def kernel(self) -> tuple[Workgroup, Formula]:
-        """With whether the device allows as many loop steps as it takes."""
+        """With whether the device allows as many workgroups and loop steps as it takes."""
         self.emit()
-        return self.k, self.team.steps.fit(self.k.dialect.max_iterations)
+        k = self.k
+        return k, (most(k.tasks, 0) <= MAX_TASKS) & self.team.steps.fit(k.dialect.max_iterations)
 
     def holds(self, line: Reference) -> bool:
         return line in self.program.kept or _is_held(self.program, line)
@@ -264,8 +279,8 @@ class _Resident(Teams):
         return windows
 
 
-class _Filtering(_Resident):
-    """For rows with filters."""
+class Filtering(_Resident):
+    """For lines with filters."""
 
     program: FilterProgram
 
@@ -279,19 +294,15 @@ class _Filtering(_Resident):
         k, program = self.k, self.program
         if not program.is_filter(stage):
             return super()._map(stage)
-        source, weights = stage.row.inputs
-        tile = self.tile(stage.row.dtype, self._shape.cells, self._origin, self._gap)
+        (source, weights), tile = stage.row.inputs, self.filter_tile(stage)
         k.barrier()
         for part, start, length in program.parts(source):
             origin = k.let(tile.origin + k.small(start))
             staged = InSharedMemory(tile.words, lambda: origin)
-            is_margin = program.is_margin(part, source)
-            for place in (
-                self._each(length) if is_margin else self.places(const(0), k.small(length))
-            ):
+            for place in self.staging(k.small(length), is_margin=program.is_margin(part, source)):
                 staged.store(place, self.element(part, place))
-        count = program.length(stage.result)
-        correlate(tile, Taps(k, stage), count, lambda tap: self.element(weights, Place(tap)))
+        taps, count = Taps(k, stage), k.small(program.length(stage.result))
+        correlate(tile, taps, const(0), count, lambda tap: self.element(weights, Place(tap)))
         return self._keep(stage.result, InSharedMemory(tile.words, lambda: tile.origin).load)
 
     def store_lines(self, outputs: Sequence[Reference], names: Sequence[str]) -> None:
@@ -303,16 +314,23 @@ class _Filtering(_Resident):
         dtype, whole = self.dtype_of(outputs[0]), program.length(outputs[0])
         target = self.operand(names[0], dtype, whole, is_input=False)
         for part, start, length in parts:
-            for place in self._each(length):
+            for place in self._each(k.small(length)):
                 target.store(Place(k.let(place.index + k.size(start))), self.element(part, place))
         return None
 
-    def _each(self, length: Size) -> Iterator[Place]:
+    def filter_tile(self, stage: Stage) -> Tile:
+        return self.tile(stage.row.dtype, self._shape.cells, self._origin, self._gap)
+
+    def staging(self, count: Expr, *, is_margin: bool) -> Iterator[Place]:
+        """Emit a loop over this thread's share of a part of a filter's operand."""
+        return self._each(count) if is_margin else self.places(const(0), count)
+
+    def _each(self, count: Expr) -> Iterator[Place]:
         """A plain loop over this thread's share of a line."""
         k, team = self.k, self.team
         with (
             self.counted(self.items),
-            k.loop(team.member, k.small(length), k.small(team.size)) as i,
+            k.loop(team.member, count, k.small(team.size)) as i,
         ):
             yield Place(k.let(cast("int64", i)))
 

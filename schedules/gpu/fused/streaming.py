@@ -21,12 +21,11 @@ from ..workgroup import GpuDialect, Workgroup
 from .lines import InDeviceMemory
 from .recurrences import TeamProgram
 from .team import PLANES, Team
-from .teams import LINES, Teams, tile_words
+from .teams import LINES, MAX_TASKS, Teams, tile_words
 from .tile import Tile
 
-_SCRATCH = 1 << 26
+SCRATCH = 1 << 26
 """The bytes that all workgroups may keep lines in, unless one alone needs more."""
-_MAX_TASKS = 2**31 - 1
 
 
 def route(dialect: GpuDialect, program: TeamProgram, p: Parameters) -> Route:
@@ -48,8 +47,8 @@ class _Streaming(Teams):
         self._pitch = program.longest + 1
         kept = sum(itemsize(dtype) for dtype, _ in {*self._slots.values()}) + 2 * words
         pieces = ceil_div(self._pitch, size) if program.is_piecewise else 1
-        jobs, fitting = LINES * pieces, _SCRATCH // (self._pitch * max(kept, 1))
-        tasks = least(jobs, clamp(fitting, 1, UNITS * waves) if kept else _MAX_TASKS)
+        jobs, fitting = LINES * pieces, SCRATCH // (self._pitch * max(kept, 1))
+        tasks = least(jobs, clamp(fitting, 1, UNITS * waves) if kept else MAX_TASKS)
         k = Workgroup(dialect, "streaming", tasks, threads)
         k.residents = 4 if program.summaries else 1
         team = Team(k, threads, 1, is_wide=True)

@@ -25,6 +25,7 @@ from .team import Team
 from .tile import Tile
 
 LINES = OUTER * INNER
+MAX_TASKS = 2**31 - 1
 _GROUP = 4
 _IN_ORDER, _LIGHT_IN_ORDER, _LIGHT_ROWS = (8, 1), (32, 4, 1), 8
 """How many steps of a recurrence are written out, so that their loads need not wait. The wait
