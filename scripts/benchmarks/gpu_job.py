@@ -95,6 +95,16 @@ class Peers:
         peers = {"PyTorch": lambda x: convolve(x[:, None])[:, 0]}
         return peers | _with_cupy(lambda x: ndimage.correlate1d(x, cupy.from_dlpack(taps)))
 
+    def correlate_frames(self, weights: Any) -> Functions:
+        taps, half = self.place(weights.astype(np.float32)), len(weights) // 2
+
+        def pytorch(x: Any) -> Any:
+            padded = torch.cat([x[:half].flip(0), x, x[-half:].flip(0)]).flatten(1)[None]
+            return torch.nn.functional.conv2d(padded, taps[None, None, :, None]).view(x.shape)
+
+        cupys = _with_cupy(lambda x: ndimage.correlate1d(x, cupy.from_dlpack(taps), axis=0))
+        return {"PyTorch": pytorch} | cupys
+
     def along(self, op: str, axis: Any, view: Callable[[Any], Any]) -> Functions:
         """`amax` stands in for `nanmax`, since the data has no NaN."""
         name = "amax" if op.endswith("max") and op != "argmax" else op

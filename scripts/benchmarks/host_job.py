@@ -54,6 +54,15 @@ class Peers:
             "SciPy": partial(ndimage.correlate1d, weights=weights),
         }
 
+    def correlate_frames(self, weights: Any) -> Functions:
+        column, edges = np.float32(weights)[:, None], {"borderType": cv2.BORDER_REFLECT}
+
+        def opencv(x: Any) -> Any:
+            return cv2.filter2D(x.reshape(len(x), -1), -1, column, **edges).reshape(x.shape)
+
+        scipys = partial(ndimage.correlate1d, weights=weights, axis=0)
+        return {"OpenCV filter2D": opencv, "SciPy": scipys}
+
     def along(self, op: str, axis: Any, view: Callable[[Any], Any]) -> Functions:
         """A function that skips NaN counts too, since the data has none."""
         skipping = "nan" + op.removeprefix("nan")

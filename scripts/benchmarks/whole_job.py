@@ -31,6 +31,7 @@ from .programs import LENGTH
 Function = Callable[[Any], Any]
 
 _SPECTRA, _BAND, _SNIP_WINDOW = 100_001, (480, 530), 81
+_LONG_ROW = 20_011
 _PERCENTILES = (1.0, 99.0)
 _SUBSETS = {"spectra": 301, "rows": 65, "rows of each frame": 17}
 """How many of each are checked, and given to a peer that loops."""
@@ -177,8 +178,14 @@ def _of_arrays(size: int, library: Any) -> Iterator[Case]:
 
     for taps in (11, 51):
         weights = signal.savgol_coeffs(taps, 3)
+        name, peers = f"correlate1d, {taps} taps", library.correlate(weights)
         ours, scipys = (partial(x.correlate1d, weights=weights) for x in (tk, ndimage))
-        yield Case(f"correlate1d, {taps} taps", rows, ours, scipys, library.correlate(weights))
+        yield Case(name, rows, ours, scipys, peers)
+        long_rows = shaped(odd(size // _LONG_ROW), _LONG_ROW)
+        yield Case(f"{name}, long rows", long_rows, ours, scipys, peers)
+        ours, scipys = (partial(f, axis=0) for f in (ours, scipys))
+        peers = library.correlate_frames(weights)
+        yield Case(f"{name}, first axis", frames(LENGTH), ours, scipys, peers, cut=in_frames)
 
 
 def _moving_median(x: Any, window: int) -> Any:
@@ -212,7 +219,7 @@ def _race(case: Case, device: tk.Device, library: Any, wait: Callable[[], None])
         taken = odd(math.ceil(lines * case.peer_share)) if case.peer_share < 1 else lines
         placed, reached = library.place(x[:taken] if taken < lines else x), chosen < taken
         places = chosen[reached] if case.cut else None
-        theirs = wanted[0][reached] if case.cut else wanted[0]
+        theirs = _lines(wanted[0], np.flatnonzero(reached)) if case.cut else wanted[0]
         for peer, function in case.peers.items():
             try:
                 result = library.on_host(function(placed))
@@ -258,9 +265,14 @@ def _inner(wanted: Any, found: Any) -> Any:
     return wanted[..., margin : wanted.shape[-1] - margin]
 
 
+def _lines(result: Any, chosen: Any) -> Any:
+    """Of a stack of frames, those rows of each."""
+    return result[:, chosen] if result.ndim == 3 else result[chosen]
+
+
 def _agree(found: list[Any], chosen: Any, wanted: list[Any], tolerance: float) -> bool:
     return all(
-        _is_close(a if chosen is None else a[chosen], b, tolerance)
+        _is_close(a if chosen is None else _lines(a, chosen), b, tolerance)
         for a, b in zip(found, wanted, strict=True)
     )
 
