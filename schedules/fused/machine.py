@@ -11,11 +11,12 @@ from tvm import tirx
 
 from ...language.graph import LITERALS
 from ...language.kernel import Reference
-from ..builder.formula import Size, symbol
+from ..builder.formula import INNER, Size, symbol
 from ..builder.instantiate import any_lane, instantiate
 from ..builder.kernel import Cell, Cells, KernelBuilder
 from ..builder.values import Expr, const, equal, lanes_of, nonzero, select, splat
 from ..forms.fold import Fold, State
+from ..forms.pointwise import stride
 from ..forms.prefix import Scan
 from ..forms.ranks import Selection
 from ..forms.stages import Combiner, ReduceStage, bodies
@@ -23,6 +24,11 @@ from ..ranks.bisection import Bisection
 from .evaluator import Compute, Evaluator, Line, Place, Read
 from .program import Program
 from .stages import Stage
+
+
+def line_strides(name: str, length: Size, *, is_input: bool) -> Sequence[Size]:
+    """An operand's, over (outer, place, inner). An output is dense."""
+    return [stride(name, axis) for axis in range(3)] if is_input else [length * INNER, INNER, 1]
 
 
 class Machine(Evaluator, ABC):
@@ -86,10 +92,14 @@ class Machine(Evaluator, ABC):
 
     def store_lines(self, outputs: Sequence[Reference], names: Sequence[str]) -> None:
         """Outputs of one length."""
+        length, targets = self.program.length(outputs[0]), self.targets(outputs, names)
+        self.fill(length, targets, partial(self._elements, outputs))
+
+    def targets(self, outputs: Sequence[Reference], names: Sequence[str]) -> list[Line]:
+        """Where those are stored."""
         length = self.program.length(outputs[0])
         pairs = zip(names, map(self.dtype_of, outputs), strict=True)
-        targets = [self.operand(*pair, length, is_input=False) for pair in pairs]
-        self.fill(length, targets, partial(self._elements, outputs))
+        return [self.operand(*pair, length, is_input=False) for pair in pairs]
 
     def holds(self, line: Reference) -> bool:
         """Whether to copy an input to room of its own."""

@@ -60,6 +60,11 @@ class Stage:
         """Whether a map adds up many places for each of its own."""
         return self.row.kind == "taps"
 
+    @property
+    def is_shift(self) -> bool:
+        """Whether it is a slice of neighbouring elements."""
+        return self.row.op == "slice" and self.row.detail == "1"
+
 
 def stages(graph: KernelGraph, expressed: Expressed) -> list[Stage]:
     found = []

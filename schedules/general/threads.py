@@ -19,7 +19,7 @@ from ..builder.kernel import Buffer, Route
 from ..builder.values import Expr, both, cast, const, dtype_of, equal, nonzero
 from ..forms.pointwise import every
 from ..forms.stages import element_type
-from ..gpu.workgroup import GpuDialect, Workgroup, from_words, load_where, to_words
+from ..gpu.workgroup import MAX_TASKS, GpuDialect, Workgroup, from_words, load_where, to_words
 from .indices import slopes
 from .lower import Combine, Lowering, Position, Values, extent_of, task_count, task_loops
 from .nest import Block, Loop, nests
@@ -28,10 +28,9 @@ from .problems import Problem
 X, Y = "threadIdx.x", "threadIdx.y"
 _RADIX = 8
 """How many threads' states each reads, in one round of a merge through shared memory."""
-_MAX_TASKS = 2**31 - 1
 _RESIDENT_THREADS = 1024
 """For masked terms down columns, whose two loads NVRTC would space out to save registers. Other
-kernels get no bound, since one with many float64 sums would spill."""
+kernels get no bound, since those with many float64 sums ran slower with it."""
 
 
 def route(dialect: GpuDialect, problem: Problem, schedule: s_tir.Schedule) -> Route:
@@ -44,7 +43,7 @@ def route(dialect: GpuDialect, problem: Problem, schedule: s_tir.Schedule) -> Ro
         if has_mask and sizes[Y] > 1:
             k.residents = _RESIDENT_THREADS // k.threads
         launches.append(_Threads(k, problem, sizes).emit(nest))
-        limits.append(most(tasks, 0) <= _MAX_TASKS)
+        limits.append(most(tasks, 0) <= MAX_TASKS)
         if dialect.max_iterations:
             steps = _iterations(task_loops(nest)[-1].body, problem)
             limits.append(most(steps, 0) <= dialect.max_iterations)

@@ -26,6 +26,8 @@ from ..builder.values import (
 Merge = Callable[[KernelBuilder, list[Expr], list[Expr]], list[Expr]]
 SECTOR = 32
 """The least that device memory reads or writes, in bytes."""
+MAX_TASKS = 2**31 - 1
+"""The most workgroups in a launch."""
 MAX_STEPS = 1024
 """The most times that a thread repeats an outer loop, over tiles or over batch entries.
 

@@ -10,9 +10,9 @@ from ...builder.formula import INNER, OUTER, Size, ceil_div, choose
 from ...builder.kernel import Buffer, Cell, Cells
 from ...builder.values import Expr, both, const, equal, select, shuffle, smaller, splat
 from ...forms.fold import DEPTH
-from ...forms.pointwise import stride
 from ...forms.prefix import Scan
 from ...fused.evaluator import Line, Place, Read
+from ...fused.machine import line_strides
 from ...parameters import Parameters
 from ..tasks import CpuDialect, Tasks
 from .keeping import CpuProgram
@@ -139,8 +139,7 @@ class Interleaved(SideBySide):
         return line in self.program.lengths
 
     def operand(self, name: str, dtype: str, length: Size, *, is_input: bool) -> _Operand:
-        k, dense = self.k, (length * INNER, INNER, 1)
-        outer, along, inner = (stride(name, axis) for axis in range(3)) if is_input else dense
+        k, (outer, along, inner) = self.k, line_strides(name, length, is_input=is_input)
         across, apart = map(k.size, self._by_role(outer, inner))
         start = k.let(self._other * apart + self._first * across)
         buffer = k.buffer(name, dtype)

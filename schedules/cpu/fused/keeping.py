@@ -12,11 +12,6 @@ from ...fused.stages import Stage
 _SIGNS = {"add": (1, 1), "subtract": (1, -1), "negative": (-1,)}
 
 
-def is_shift(stage: Stage) -> bool:
-    """Whether it is a slice of neighbouring elements."""
-    return stage.row.op == "slice" and stage.row.detail == "1"
-
-
 class CpuProgram(Program):
     """A filter's operand is not kept, since it is written out a tile at a time (`tiles.py`)."""
 
@@ -98,7 +93,7 @@ class CpuProgram(Program):
     def _passes_tiles(self, stage: Stage, source: Reference) -> bool:
         if stage.has_taps:
             return source != stage.row.inputs[1]
-        return stage.row.op == "concatenate" or is_shift(stage)
+        return stage.row.op == "concatenate" or stage.is_shift
 
     def _read(self, line: Reference, uses: Iterable[Use]) -> None:
         once = (use._replace(is_repeated=False) if self._is_tiled(use) else use for use in uses)

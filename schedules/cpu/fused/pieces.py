@@ -46,12 +46,8 @@ class InPieces(Tiled):
         return self._own_span(length) if self.program.is_piecewise else super().span(length)
 
     def store_lines(self, outputs: Sequence[Reference], names: Sequence[str]) -> None:
-        length = self.program.length(outputs[0])
-        span = self._own_span(length)
-        targets = {
-            output: self.operand(name, self.dtype_of(output), length, is_input=False)
-            for output, name in zip(outputs, names, strict=True)
-        }
+        span = self._own_span(self.program.length(outputs[0]))
+        targets = dict(zip(outputs, self.targets(outputs, names), strict=True))
         for output in filter(self.joined, outputs):
             self.write(output, targets.pop(output), *span)
         for place in self.sweep(*span) if targets else ():

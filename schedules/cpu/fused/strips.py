@@ -9,8 +9,8 @@ from ...builder.access import Address
 from ...builder.formula import INNER, OUTER, Formula, Size, ceil_div
 from ...builder.kernel import Buffer
 from ...builder.values import Expr, const, equal, lanes_of, ramp, smaller, splat
-from ...forms.pointwise import stride
 from ...fused.evaluator import Line, Place
+from ...fused.machine import line_strides
 from ..access import Access
 from ..tasks import CpuDialect, Tasks
 from .interleaved import TASKS_AHEAD, SideBySide
@@ -80,8 +80,7 @@ class Strips(SideBySide, InPieces):
         return (self.lanes <= INNER) & (self.longest_held <= _LONGEST_HELD)
 
     def operand(self, name: str, dtype: str, length: Size, *, is_input: bool) -> _Strip:
-        k, dense = self.k, (length * INNER, INNER, 1)
-        outer, along, across = (stride(name, axis) for axis in range(3)) if is_input else dense
+        k, (outer, along, across) = self.k, line_strides(name, length, is_input=is_input)
         start = k.let(self._outer * k.size(outer) + self._first * k.size(across))
         return _Strip(k, k.buffer(name, dtype), start, k.size(along), across, self.lanes)
 

@@ -18,7 +18,7 @@ from ...fused.stages import Stage
 from ...fused.taps import Taps
 from ..tasks import Tasks
 from .folds import Folding
-from .keeping import CpuProgram, is_shift
+from .keeping import CpuProgram
 from .scratch import Memory
 
 _TOTALS = 8
@@ -85,7 +85,7 @@ class Tiled(Folding):
         stage = self.program.stages[line[0]]
         if not self._is_pending(line):
             return []
-        if is_shift(stage):
+        if stage.is_shift:
             return [line] if self.joined(stage.row.inputs[0]) else []
         if stage.has_taps or stage.row.op == "concatenate":
             return [line]
@@ -101,7 +101,7 @@ class Tiled(Folding):
                 target.store(place, self.element(line, place))
         elif stage.has_taps:
             self._filter(stage, target, first, count)
-        elif is_shift(stage):
+        elif stage.is_shift:
             start = k.scalar("start" + self.program.graph.scalar_suffix(stage.at), "int64")
             shifted = _Shifted(k, target, k.let(0 - start))
             self._write(stage.row.inputs[0], shifted, k.let(first + start), count)

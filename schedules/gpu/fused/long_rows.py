@@ -74,8 +74,7 @@ class _LongRows(Filtering):
         """Every piece has as many tiles, since all teams must come to every barrier."""
         k, program, step = self.k, self.program, self.k.size(self._step)
         length, tiles = program.length(outputs[0]), k.size(self._tiles_in_piece)
-        pairs = zip(names, map(self.dtype_of, outputs), strict=True)
-        targets = [self.operand(*pair, length, is_input=False) for pair in pairs]
+        targets = self.targets(outputs, names)
         found = [Words.local(k, self.dtype_of(each), self.items) for each in outputs]
         with self.counted(self._tiles_in_piece), k.loop(0, tiles) as number:
             first = k.let((self._piece * tiles + number) * step)

@@ -55,8 +55,7 @@ class PieceProgram(FilterProgram):
         passes = [use.at for use in self.uses(stage.result)]
         if not self.is_filter(stage) or passes != [len(self.stages)]:
             return False
-        rows = (step.row for step, _ in self._steps_to(stage))
-        return all(x.op == "concatenate" or (x.op, x.detail) == ("slice", "1") for x in rows)
+        return all(x.row.op == "concatenate" or x.is_shift for x, _ in self._steps_to(stage))
 
     def _steps_to(self, stage: Stage) -> Iterator[tuple[Stage, Reference]]:
         """From the outputs to a filter: each map that reads another place, and the line there."""
@@ -75,7 +74,7 @@ class PieceProgram(FilterProgram):
         """From a place of the outputs to the filter's that it reads, if it reads any."""
         distance = const(0)
         for step, source in self._steps_to(stage):
-            if step.row.op == "slice":
+            if step.is_shift:
                 distance += k.scalar("start" + self.graph.scalar_suffix(step.at), "int64")
             elif source != (earlier := step.row.inputs[0]):
                 distance -= k.size(self.length(earlier) if earlier in self.lengths else 1)

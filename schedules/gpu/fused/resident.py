@@ -32,12 +32,12 @@ from ...fused.stages import Stage
 from ...fused.taps import Taps
 from ...parameters import Parameters, Settings
 from ...ranks.bisection import Bisection, KeyBisection, key_type
-from ..workgroup import GpuDialect, Workgroup
+from ..workgroup import MAX_TASKS, GpuDialect, Workgroup
 from .filters import FilterProgram, correlate
 from .lines import InRegisters, InSharedMemory, Words, word_for
 from .recurrences import TeamProgram
 from .team import MAILBOX_TEAM, PLANES, Team
-from .teams import LINES, MAX_TASKS, Teams, tile_words
+from .teams import LINES, Teams, tile_words
 from .tile import Tile
 
 _WARP = 32

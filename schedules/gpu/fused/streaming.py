@@ -17,11 +17,11 @@ from ...forms.prefix import Scan
 from ...forms.stages import ReduceStage
 from ...fused.evaluator import Line, Place, Read
 from ...parameters import Parameters
-from ..workgroup import GpuDialect, Workgroup
+from ..workgroup import MAX_TASKS, GpuDialect, Workgroup
 from .lines import InDeviceMemory
 from .recurrences import TeamProgram
 from .team import PLANES, Team
-from .teams import LINES, MAX_TASKS, Teams, tile_words
+from .teams import LINES, Teams, tile_words
 from .tile import Tile
 
 SCRATCH = 1 << 26

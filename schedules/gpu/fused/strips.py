@@ -19,18 +19,17 @@ from ...builder.formula import INNER, UNITS, Size, ceil_div, clamp, least, most
 from ...builder.kernel import Cells, Route
 from ...builder.values import Expr, both, cast, const, equal, held_as, itemsize, larger, smaller
 from ...forms.fold import DEPTH, Fold, Run, State, Visit
-from ...forms.pointwise import stride
 from ...fused.evaluator import Compute, Line, Pace, Place, Read
-from ...fused.machine import Machine
+from ...fused.machine import Machine, line_strides
 from ...fused.stages import Stage
 from ...fused.taps import Taps
 from ...parameters import Parameters
-from ..workgroup import GpuDialect, Workgroup
+from ..workgroup import MAX_TASKS, GpuDialect, Workgroup
 from .lines import InDeviceMemory, word_for
 from .pieces import PieceProgram, Summed
 from .streaming import SCRATCH
 from .team import Steps
-from .teams import LINES, MAX_TASKS
+from .teams import LINES
 
 _GROUP = 8
 """So many taps are loaded together."""
@@ -79,8 +78,7 @@ class _Strips(Machine):
         return self.steps.loop(steps)
 
     def operand(self, name: str, dtype: str, length: Size, *, is_input: bool) -> Line:
-        k, dense = self.k, (length * INNER, INNER, 1)
-        outer, along, inner = (stride(name, axis) for axis in range(3)) if is_input else dense
+        k, (outer, along, inner) = self.k, line_strides(name, length, is_input=is_input)
         start = k.let(self._outer * k.size(outer) + self._inner * k.size(inner))
         return InDeviceMemory(k, k.buffer(name, dtype), start, k.size(along))
 
@@ -130,8 +128,7 @@ class _Strips(Machine):
         """All of a block's loads come before its stores."""
         k, program, items = self.k, self.program, self._items
         length, filters = program.length(outputs[0]), program.filters_of(outputs[0])
-        pairs = zip(names, map(self.dtype_of, outputs), strict=True)
-        targets = [self.operand(*pair, length, is_input=False) for pair in pairs]
+        targets = self.targets(outputs, names)
         begin = k.let(self._piece * k.size(self._piece_length))
         end = k.let(larger(smaller(begin + k.size(self._piece_length), k.size(length)), begin))
         with self.counted(self._piece_length // items), k.loop(begin, end, items) as first:

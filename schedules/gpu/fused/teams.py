@@ -12,10 +12,9 @@ from ...builder.formula import INNER, OUTER, Size
 from ...builder.kernel import Buffer, Cells
 from ...builder.values import Expr, cast, const, dtype_of, equal, larger, smaller
 from ...forms.fold import Fold, Run, State, Visit
-from ...forms.pointwise import stride
 from ...forms.stages import Combiner
 from ...fused.evaluator import Compute, Line, Pace, Place, Read
-from ...fused.machine import Machine
+from ...fused.machine import Machine, line_strides
 from ...fused.program import Program
 from ...fused.stages import Stage
 from ..workgroup import Workgroup
@@ -25,7 +24,6 @@ from .team import Team
 from .tile import Tile
 
 LINES = OUTER * INNER
-MAX_TASKS = 2**31 - 1
 _GROUP = 4
 _IN_ORDER, _LIGHT_IN_ORDER, _LIGHT_ROWS = (8, 1), (32, 4, 1), 8
 """How many steps of a recurrence are written out, so that their loads need not wait. The wait
@@ -131,8 +129,7 @@ class Teams(Machine):
         return Tile(self.team, self.items, Words(self.k, self._tiles[word], dtype), origin, gap)
 
     def operand(self, name: str, dtype: str, length: Size, *, is_input: bool) -> Line:
-        k, dense = self.k, (length * INNER, INNER, 1)
-        outer, along, inner = (stride(name, axis) for axis in range(3)) if is_input else dense
+        k, (outer, along, inner) = self.k, line_strides(name, length, is_input=is_input)
         start = self._outer * k.size(outer)
         if not self._in_rows:
             start += self._inner * k.size(inner)
